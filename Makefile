@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-all test-cluster lint benchmark oracle peer pins
+.PHONY: demo test test-all test-cluster lint benchmark oracle peer gpu-kit pins
 
 demo: $(INSTALLED)
 	$(BIN)/semibench run quickstart
@@ -35,6 +35,15 @@ oracle: peer
 peer: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt scikit-image tensorboard progress
 	$(BIN)/python -m pip install --quiet --no-deps semilearn==0.3.2
+
+# What benchmarks/gpu.sh needs beyond a usual PyTorch image, for one that has no network.
+KIT_PYTHON ?= 3.12
+KIT := pydantic pydantic-core annotated-types typing-inspection ruamel.yaml ijson platformdirs \
+	soundfile cffi pycparser openpyxl et-xmlfile progress semilearn==0.3.2
+gpu-kit: $(INSTALLED)
+	rm -rf .gpu-kit
+	$(BIN)/python -m pip install --quiet --target .gpu-kit --no-deps --no-compile \
+		--python-version $(KIT_PYTHON) --constraint constraints.txt $(KIT) .
 
 # Needs uv. Keeps the pins that still fit pyproject.toml.
 pins:

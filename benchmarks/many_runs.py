@@ -5,12 +5,10 @@ One run is trained, and the others are links to its files.
 
 import json
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
+from commands import measure
 from semibench.planning import make_plan
 from semibench.study.workspace import Workspace
 
@@ -23,18 +21,6 @@ STUDY = {
     "seeds": list(range(5)),
     "sweep": {"training.learning_rate": [number / 10_000 for number in range(1, 161)]},
 }
-
-
-def measure(*words: str) -> str:
-    began = time.monotonic()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "semibench", *words], stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{words[0]} failed")
-    elapsed, busy = time.monotonic() - began, usage.ru_utime + usage.ru_stime
-    return f"{elapsed:.1f} s ({busy:.1f} s of CPU), {usage.ru_maxrss / 1e6:.2f} GB"
 
 
 def main() -> None:

@@ -71,6 +71,7 @@ def train(
         "max_length_seconds": 1.0,
         "amp": precision == "mixed",
         "epoch": 1,
+        "num_wu_iter": 1,
         "num_train_iter": workload.steps + 1,
         "num_eval_iter": 10**9,
         "num_log_iter": 256,
@@ -83,6 +84,8 @@ def train(
     )
     algorithm.model.cuda()
     algorithm.ema_model.cuda()
+    if workload.algorithm == "dash":  # its supervised steps are timed on neither side
+        algorithm.warmup()
 
     class Clock(semilearn.core.hooks.Hook):
         def after_train_step(self, algorithm: Any) -> None:

@@ -54,11 +54,10 @@ def test_a_stated_mean_and_std_replace_the_backbones(write_study, workspace):
 
 @pytest.fixture
 def study(write_study, tmp_path, monkeypatch):
-    monkeypatch.setattr("semibench.data.translate.BATCHES_PER_BLOCK", 2)
+    monkeypatch.setattr("semibench.data.translate.TEXTS_PER_BLOCK", 10)
     leg = write_translator(tmp_path / "fsmt")
-    return write_study(
-        "text", back_translation={"routes": [[leg, leg], [leg]], "batch": 5, "max_tokens": 8}
-    )
+    settings = {"routes": [[leg, leg], [leg]], "batch_tokens": 30, "max_tokens": 8}
+    return write_study("text", back_translation=settings)
 
 
 def translated(study, workspace, *overrides):
@@ -82,6 +81,7 @@ def test_strong_views_are_the_translations_however_the_work_is_shared(study, wor
     shutil.rmtree(workspace.root)
     assert translated(study, workspace, "execution.translation_shards=3")[2] == texts
     assert [path.name for path in folder.parent.iterdir() if path.is_dir()] == [folder.name]
+    assert translated(study, workspace, "back_translation.batch_tokens=1")[2] == texts
     assert translated(study, workspace, "back_translation.seed=1")[2] != texts
 
 

@@ -2,19 +2,22 @@
 
 import copy
 import threading
+import weakref
 
+import numpy as np
 import pytest
 import timm
 import torch
 import torch.nn.functional as F
 import transformers
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import outcome_of, trained, trainer_for
 from semibench.data.batches import Inputs
 from semibench.files import any_lock
 from semibench.models import packing
+from semibench.models.audio_shortcuts import shorten_convolutions
 from semibench.models.convolutions import to_channels_last
 from semibench.models.dropout import QuickDropout, dropout
 from semibench.models.timm_encoder import TimmEncoder
@@ -79,6 +82,56 @@ def test_a_vit_of_transformers_skips_only_what_has_no_effect(write_study, worksp
     )
     functions = [lambda: plain(images).last_hidden_state[:, 0], lambda: ours(Inputs(images))]
     assert_same_results([plain, ours], functions)
+
+
+@pytest.mark.parametrize("kind", ["wav2vec2", "hubert"])
+@pytest.mark.parametrize("norm", ["group", "layer"])
+@given(samples=st.integers(400, 9000), taps=st.integers(2, 40), silent=st.floats(0, 1))
+@settings(max_examples=8)
+def test_shortened_audio_convolutions_give_the_librarys_results(kind, norm, samples, taps, silent):
+    torch.manual_seed(samples)
+    shape = {"conv_dim": (6, 5, 4, 4, 4, 4, 7), "num_conv_pos_embedding_groups": 2}
+    config = transformers.AutoConfig.for_model(
+        kind, feat_extract_norm=norm, num_conv_pos_embeddings=taps, **shape, **SIZE
+    )
+    plain = transformers.AutoModel.from_config(config).eval()
+    for weight in plain.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    short = copy.deepcopy(plain)
+    shorten_convolutions(short)
+    short = copy.deepcopy(short)  # as an average of the weights is made
+    assert list(short.state_dict()) == list(plain.state_dict())
+    lengths = torch.tensor([samples, round((1 - silent) * samples), 321, 320])
+    waves = (0.3 + torch.randn(4, samples)) * (torch.arange(samples) < lengths[:, None])
+    functions = [lambda m=m: m(waves).last_hidden_state / 10 for m in (plain, short)]
+    assert_same_results([plain, short], functions)
+
+
+def test_silence_and_the_gradient_of_a_wave_survive_the_shortened_convolutions():
+    config = transformers.Wav2Vec2Config(conv_dim=7 * [4], **SIZE)
+    plain = transformers.Wav2Vec2Model(config).eval()
+    short, sounding = copy.deepcopy(plain), torch.arange(3000) < torch.tensor([[3000], [700], [0]])
+    shorten_convolutions(short)
+    waves, found = (torch.randn(3, 3000) * sounding).requires_grad_(), []
+    for model in (plain, short):
+        states = model(waves).last_hidden_state
+        (gradient,) = torch.autograd.grad(states[:2].sin().sum(), waves)
+        found.append([model(waves.detach()).last_hidden_state, gradient])
+    torch.testing.assert_close(*found, atol=2e-4, rtol=1e-3)
+
+
+def test_batches_are_freed_before_the_next_is_computed(write_study, workspace):
+    views, alive = trainer_for(write_study("text"), workspace).stage.views, []
+
+    def compute(rows):
+        assert sum(each() is not None for each in alive) <= 1
+        states = np.repeat(rows[:, None], 5, 1)
+        alive.append(weakref.ref(states))
+        return torch.from_numpy(states)[:, 0]
+
+    rows = np.arange(40)[::-1].copy()
+    assert views.in_batches(rows, 3, compute).tolist() == rows.tolist()
+    assert len(alive) == 14
 
 
 @given(st.floats(0.01, 0.9), st.sampled_from([torch.float32, torch.bfloat16]))

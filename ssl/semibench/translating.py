@@ -22,10 +22,11 @@ def translate(
             import torch
 
             from semibench.models import translator
-            from semibench.training.hardware import Hardware, choose_device
+            from semibench.training.hardware import Hardware, choose_device, keep_freed_memory
             from semibench.training.materials import verified_weights
 
             torch.set_num_threads(plan.execution.threads)
+            keep_freed_memory()
             hardware = Hardware(choose_device(plan.execution), bfloat16=False)
             held.enter_context(hardware.reserved(workspace.scratch))
             folders = {

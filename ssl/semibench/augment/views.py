@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from semibench.data.batches import Inputs, send
@@ -65,8 +64,15 @@ class Views(ABC):
     ) -> Tensor:
         """`compute` for all rows, in the batches that waste least on padding."""
         lengths = self.lengths(rows)
-        order = np.argsort(lengths, kind="stable")
+        # The longest first: a lack of memory shows at once, and later batches fit in what is freed.
+        order = np.argsort(-lengths, kind="stable")
         runs = np.split(order, [] if may_pad else 1 + np.flatnonzero(np.diff(lengths[order])))
-        batches = (run[at : at + size] for run in runs for at in range(0, len(run), size))
-        results = torch.cat([compute(rows[batch]) for batch in batches])
-        return results[send(np.argsort(order), results.device)]
+        results = None
+        for batch in (run[at : at + size] for run in runs for at in range(0, len(run), size)):
+            # Copied at once, because it may be a view that keeps all of a batch's states alive.
+            found = compute(rows[batch])
+            if results is None:
+                results = found.new_empty(len(rows), *found.shape[1:])
+            results[send(batch, found.device)] = found
+        assert results is not None
+        return results

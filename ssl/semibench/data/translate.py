@@ -14,7 +14,7 @@ from semibench.meter import meter
 from semibench.study.derived import Translation
 
 # A block is sorted by length, so a larger one wastes less on padding and loses more on a crash.
-BATCHES_PER_BLOCK = 16
+TEXTS_PER_BLOCK = 1024
 
 # Takes texts, the route's number and the block's, and gives the paraphrases.
 Paraphraser = Callable[[Sequence[str], int, int], list[str]]
@@ -26,8 +26,7 @@ class Blocks:
     def __init__(self, spec: Translation, store: Path, folder: Path) -> None:
         self._spec, self._folder = spec, folder
         self._texts, parts = Column.open(store, "inputs"), read_truth(store).parts
-        rows, size = training_rows(parts), BATCHES_PER_BLOCK
-        size *= spec.batch
+        rows, size = training_rows(parts), TEXTS_PER_BLOCK
         self._blocks: list[Rows] = [rows[at : at + size] for at in range(0, len(rows), size)]
         # Named after the data, so that blocks of a store that was since remade are never mixed in.
         self._unfinished = folder.with_name(f".{folder.name}.{verified_digest(store)[:12]}")

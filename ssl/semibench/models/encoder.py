@@ -34,6 +34,9 @@ class Encoder(nn.Module, ABC):
     def adapt_to_cpu_bfloat16(self) -> None:
         """Switch to whatever computes the same function faster in bfloat16 on a CPU."""
 
+    def adapt_to_cpu_float32(self) -> None:
+        """Likewise for a CPU that has no bfloat16."""
+
 
 def pooled(outputs: Tensor) -> Tensor:
     """An encoder's features, whether it gives them or their map."""

@@ -13,6 +13,7 @@ from transformers.models.wav2vec2.modeling_wav2vec2 import _compute_mask_indices
 from semibench.data.batches import Inputs, send
 from semibench.data.store import SAMPLE_RATE
 from semibench.errors import UserError, unknown
+from semibench.models.audio_shortcuts import shorten_convolutions
 from semibench.models.encoder import Encoder, ImageEncoder
 from semibench.models.packing import ATTENTION, BERT_LIKE, packed_means
 from semibench.models.shortcuts import class_token_only
@@ -163,6 +164,9 @@ class AudioEncoder(TransformersEncoder):
         frames = self.model._get_feat_extract_output_lengths(embedded.mask.sum(1, keepdim=True))
         real = torch.arange(states.shape[1], device=states.device) < frames.clamp(min=1)
         return _masked_mean(states, real)
+
+    def adapt_to_cpu_float32(self) -> None:
+        shorten_convolutions(self.model)
 
     def _mask_spans(self, _: nn.Module, arguments: tuple[Tensor]) -> tuple[Tensor]:
         """The checkpoint's SpecAugment. The model's own waits for the device, and fails on clips

@@ -1,15 +1,19 @@
 """Paraphrasing texts by sampling from sequence-to-sequence models of transformers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
+from semibench.data.batches import Inputs, send
 from semibench.data.examples import tidy
+from semibench.data.store import Rows
 from semibench.errors import UserError
+from semibench.models.sampling import sample
 from semibench.models.transformers_loading import load_pretrained
 from semibench.randomness import Randomness
 from semibench.study.backbones import Weights
@@ -35,9 +39,10 @@ class Paraphraser:
         for number, leg in enumerate(legs):
             if leg.weights.key not in self._loaded:
                 self._loaded[leg.weights.key] = self._load(leg.weights)
-            purpose = f"translation {route} {number}"
-            Randomness(self._spec.seed, block).seed_globals(purpose, self._device)
-            texts = self._translate(texts, leg)
+            generator = Randomness(self._spec.seed, block).generator(
+                f"translation {route} {number}"
+            )
+            texts = self._translate(texts, leg, generator)
         return list(texts)
 
     def _load(self, weights: Weights) -> tuple[Any, Any]:
@@ -51,34 +56,38 @@ class Paraphraser:
         return model.to(self._device).eval(), tokenizer
 
     @torch.inference_mode()
-    def _translate(self, texts: Sequence[str], leg: Translator) -> list[str]:
+    def _translate(
+        self, texts: Sequence[str], leg: Translator, generator: np.random.Generator
+    ) -> list[str]:
         model, tokenizer = self._loaded[leg.weights.key]
         positions = getattr(model.config, "max_position_embeddings", None)
         limit = min(self._spec.max_tokens, positions - 2) if positions else self._spec.max_tokens
-        # The longest first, so that a lack of memory shows at once.
-        order = sorted(range(len(texts)), key=lambda row: -len(texts[row]))
+        prompts = [leg.prefix + text for text in texts]
+        sources = tokenizer(prompts, truncation=True, max_length=limit)["input_ids"]
+        lengths = np.array([len(each) for each in sources])
+        limits = np.minimum(limit, 8 + (MOST_GROWTH * lengths).astype(np.int64))
+        draws = generator.random((len(texts), limits.max()), dtype=np.float32)
         results = [""] * len(texts)
-        for start in range(0, len(order), self._spec.batch):
-            rows = order[start : start + self._spec.batch]
-            inputs = tokenizer(
-                [leg.prefix + texts[row] for row in rows],
-                padding=True,
-                truncation=True,
-                max_length=limit,
-                return_tensors="pt",
-                return_token_type_ids=False,
-            ).to(self._device)
-            outputs = model.generate(
-                **inputs,
-                # Plain sampling. Checkpoints ask for beams, and the library for the top 50 tokens.
-                do_sample=True,
-                temperature=self._spec.temperature,
-                num_beams=1,
-                top_k=0,
-                top_p=1.0,
-                max_new_tokens=min(limit, 8 + int(MOST_GROWTH * inputs["input_ids"].shape[1])),
+        for rows in _batches(lengths, self._spec.batch_tokens):
+            padded = tokenizer.pad(
+                {"input_ids": [sources[row] for row in rows]}, return_tensors="pt"
             )
-            decoded = tokenizer.batch_decode(outputs, skip_special_tokens=True)
+            tokens = sample(
+                model,
+                Inputs(*(padded[key].to(self._device) for key in ("input_ids", "attention_mask"))),
+                send(draws[rows, : limits[rows].max()], self._device),
+                send(limits[rows], self._device),
+                self._spec.temperature,
+            )
+            decoded = tokenizer.batch_decode(tokens, skip_special_tokens=True)
             for row, text in zip(rows, decoded, strict=True):
                 results[row] = tidy(text)
         return results
+
+
+def _batches(lengths: Rows, most_tokens: int) -> Iterator[Rows]:
+    """Rows of like length. The longest come first, so that a lack of memory shows at once."""
+    waiting = np.argsort(-lengths, kind="stable")
+    while len(waiting):
+        batch, waiting = np.split(waiting, [max(1, most_tokens // lengths[waiting[0]])])
+        yield batch

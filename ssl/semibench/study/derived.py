@@ -42,7 +42,7 @@ class Translation(Derived):
     ]
     temperature: PositiveFloat = 0.9
     max_tokens: PositiveInt = 512
-    batch: PositiveInt = 32
+    batch_tokens: PositiveInt = 8192
     seed: NonNegativeInt = 0
 
     @property

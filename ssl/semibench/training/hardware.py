@@ -49,8 +49,12 @@ class Hardware:
         return cls(device, precision == "bfloat16", team)
 
     def suit(self, encoder: Encoder) -> None:
-        if self.bfloat16 and self.device.type == "cpu":
+        if self.device.type != "cpu":
+            return
+        if self.bfloat16:
             encoder.adapt_to_cpu_bfloat16()
+        elif not has_fast_bfloat16(self.device):
+            encoder.adapt_to_cpu_float32()
 
     @property
     def name(self) -> str:
