@@ -36,7 +36,11 @@ def train(
         "labels": workload.labels,
         "backbone": _backbone(workload),
         "algorithms": "masked" if masks else workload.algorithm,
-        "per_algorithm": {"masked": {"share": workload.masked or 0}, "dash": {"prelude": 0}},
+        "per_algorithm": {
+            "masked": {"share": workload.masked or 0},
+            "dash": {"prelude": 0},
+            "vat": {"entropy_weight": 0.06},  # as the peer's has
+        },
         "seeds": workload.seed,
         "training": {
             "steps": workload.steps,

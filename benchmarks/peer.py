@@ -50,8 +50,10 @@ def train(
     torch.manual_seed(workload.seed)
     np.random.seed(workload.seed)
     random.seed(workload.seed)
+    base, _, remedy = workload.algorithm.partition("_")
     settings = {
-        "algorithm": workload.algorithm,
+        "algorithm": base,
+        "imb_algorithm": remedy or None,
         "dataset": DATASETS[workload.modality],
         "data_dir": "bundles",
         "num_classes": CLASSES,
@@ -79,9 +81,8 @@ def train(
         "distributed": False,
         "gpu": 0,
     }
-    algorithm = semilearn.get_algorithm(
-        semilearn.get_config(settings), _network(workload, semilearn), None, None
-    )
+    build = semilearn.imb_algorithms.get_imb_algorithm if remedy else semilearn.get_algorithm
+    algorithm = build(semilearn.get_config(settings), _network(workload, semilearn), None, None)
     algorithm.model.cuda()
     algorithm.ema_model.cuda()
     if workload.algorithm == "dash":  # its supervised steps are timed on neither side

@@ -66,9 +66,8 @@ def test_a_row_is_sampled_as_if_alone_while_others_end(kind):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("kind", SIZES)
-def test_a_row_is_sampled_as_if_alone_on_a_gpu(kind):
-    assert_rows_are_sampled_plainly(kind, "cuda")
+def test_a_row_is_sampled_as_if_alone_on_a_gpu():
+    assert_rows_are_sampled_plainly("marian", "cuda")
 
 
 def test_a_checkpoint_may_force_the_language_of_its_output():

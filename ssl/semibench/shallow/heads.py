@@ -49,8 +49,9 @@ def logistic(features: Floats, labels: Rows, weights: Floats, classes: int, pena
     strength = len(shares) / (penalty * features.shape[1])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("ignore", "The number of unique classes")
-        model = LogisticRegression(C=strength, max_iter=MOST_ITERATIONS)
-        model.fit(features, labels, weights / weights.sum())
+        model = LogisticRegression(max_iter=MOST_ITERATIONS)
+        # The weights carry the strength, because its own argument depends on the version.
+        model.fit(features, labels, strength * weights / weights.sum())
     head.weight[present], head.bias[present] = (
         shares[:, None] * model.coef_,
         shares * model.intercept_,

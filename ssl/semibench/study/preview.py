@@ -8,6 +8,7 @@ from typing import Literal
 
 from semibench.logs import last_error
 from semibench.study.plan import Plan, RunSpec
+from semibench.study.records import EARLIER
 from semibench.study.settings import Settings
 from semibench.study.workspace import Workspace
 
@@ -82,7 +83,7 @@ class Preview:
                 continue
             status, cause, log = self._standing_of_parent(parent)
             if status == "failed":
-                roles = {spec.pretraining: "pretraining", spec.previous: "an earlier generation"}
+                roles = {spec.pretraining: "pretraining", spec.previous: EARLIER}
                 role = roles.get(parent, "a tuning trial")
                 return status, f"{role}: {cause.removeprefix(f'{role}: ')}", log
         return None

@@ -16,6 +16,8 @@ from semibench.study.settings import Settings, Stored
 
 # The workflow tells a job where its output goes.
 LOG_VARIABLE = "SEMIBENCH_LOG"
+# Goes before the cause of a failure that a run has from the one before it in its chain.
+EARLIER = "an earlier generation"
 
 Point = dict[str, float]
 

@@ -13,12 +13,11 @@ from semibench.errors import Diverged, UserError
 from semibench.files import file_digest, file_digests, sealed_digest, value_digest, verified_digest
 from semibench.study.backbones import Weights
 from semibench.study.plan import Embedding, Plan, RunSpec
-from semibench.study.records import RunFolder
+from semibench.study.records import EARLIER, RunFolder
 from semibench.study.workspace import Workspace
 
 # In an embedding's folder: [N, 1 + views, D], and the digests of what they were made from.
 FEATURES, ORIGIN = "features.npy", "origin.json"
-EARLIER = "an earlier generation: "
 
 
 @dataclass(frozen=True)
@@ -62,9 +61,9 @@ def gather_materials(plan: Plan, spec: RunSpec, workspace: Workspace) -> Materia
     previous = workspace.run(spec.previous)
     if not previous.finished:
         cause = (previous.failure() or f"{spec.previous} must be trained first").removeprefix(
-            EARLIER
+            f"{EARLIER}: "
         )
-        raise (Diverged if previous.diverged else UserError)(EARLIER + cause)
+        raise (Diverged if previous.diverged else UserError)(f"{EARLIER}: {cause}")
     if previous.result().digests["data"] != digests["data"]:
         raise UserError(f"{previous.path} was trained on other data; delete it to train it again")
     digests = digests | {"recruits": file_digest(previous.recruits_file)}

@@ -5,7 +5,6 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -74,30 +73,28 @@ class Progress:
     def evaluate(self, trainer: Trainer) -> Point:
         """Store test predictions. Select by validation error, earliest first, or else the last."""
         split, step = trainer.stage.split, trainer.steps_done
-        probabilities = trainer.predict(split.test).cpu()
+        probabilities, novelty = (each.cpu() for each in trainer.predict_with_novelty(split.test))
         if not probabilities.isfinite().all():
             raise _diverged("predictions are", step)
         self.evaluated_steps.append(step)
         self.test_classes.append(probabilities.argmax(1).int())
         if not len(split.validation):
             if step == trainer.total_steps:
-                self._select(trainer, probabilities)
+                self._select(trainer, probabilities, novelty)
             return {}
         predicted = trainer.predict(split.validation).argmax(1).int().cpu()
         error = 100 * float((predicted.numpy() != split.validation_labels).mean())
         if self.selected_error is None or error < self.selected_error:
-            self._select(trainer, probabilities)
+            self._select(trainer, probabilities, novelty)
             self.selected_error, self.selected_weights = error, evaluated_weights(trainer)
             self.selected_validation = predicted
         return {"validation_error": error}
 
-    def _select(self, trainer: Trainer, probabilities: Tensor) -> None:
+    def _select(self, trainer: Trainer, probabilities: Tensor, novelty: Tensor) -> None:
         self.selected_step, self.selected_probabilities = trainer.steps_done, probabilities
-        split = trainer.stage.split
-        if len(split.unseen):
-            self.selected_novelty = trainer.novelty(
-                np.concatenate([split.test, split.unseen])
-            ).cpu()
+        if len(unseen := trainer.stage.split.unseen):
+            _, of_unseen = trainer.predict_with_novelty(unseen)
+            self.selected_novelty = torch.cat([novelty, of_unseen.cpu()])
 
     def predictions(self, trainer: Trainer) -> Predictions:
         split = trainer.stage.split

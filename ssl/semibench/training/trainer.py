@@ -13,7 +13,7 @@ from semibench.data.splits import Split
 from semibench.data.store import Rows
 from semibench.models.convolutions import to_channels_last
 from semibench.models.dropout import has_dropout
-from semibench.models.network import Network
+from semibench.models.network import Network, Output
 from semibench.randomness import Randomness
 from semibench.training.hardware import Hardware
 from semibench.training.optimiser import WeightAverage, build_optimiser, rate_factor
@@ -143,8 +143,15 @@ class Trainer:
         """Class probabilities [N, C]."""
         return self.evaluate(rows, lambda output: output.probabilities)
 
-    def novelty(self, rows: Rows) -> Tensor:
-        return self.evaluate(rows, partial(self.algorithm.novelty, self.evaluated))
+    def predict_with_novelty(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        """The probabilities and each row's novelty [N], from one pass."""
+
+        def both(output: Output) -> Tensor:
+            novelty = self.algorithm.novelty(self.evaluated, output)
+            return torch.column_stack([output.probabilities, novelty])
+
+        found = self.evaluate(rows, both)
+        return found[:, :-1].contiguous(), found[:, -1].contiguous()
 
     def scan(self) -> Scan:
         split = self.stage.split
