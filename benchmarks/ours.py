@@ -39,6 +39,7 @@ def train(
         "per_algorithm": {
             "masked": {"share": workload.masked or 0},
             "dash": {"prelude": 0},
+            "crest": {"generations": 1},
             "vat": {"entropy_weight": 0.06},  # as the peer's has
         },
         "seeds": workload.seed,

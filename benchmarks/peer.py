@@ -79,8 +79,10 @@ def train(
         "num_log_iter": 256,
         "seed": workload.seed,
         "distributed": False,
-        "gpu": 0,
+        "gpu": 0 if device == "cuda" else "cpu",
     }
+    if remedy:  # some expect a network that is wrapped for several GPUs
+        torch.nn.Module.module = property(lambda network: network)
     build = semilearn.imb_algorithms.get_imb_algorithm if remedy else semilearn.get_algorithm
     algorithm = build(semilearn.get_config(settings), _network(workload, semilearn), None, None)
     algorithm.model.cuda()
