@@ -1,4 +1,4 @@
-"""Time and peak memory of `embed`, of evaluation and of `translate`, on few examples and on many.
+"""Time and peak memory of the workflow's steps, on few examples and on many.
 
 Each is a whole command on one core, start-up included. Evaluation is `train` for one step, with all
 but 40 examples for testing. DATA is the folder that `own_data.py` takes.
@@ -71,9 +71,8 @@ def time_commands(data: Path, kind: str, count: int) -> None:
         commands = [["embed", *frozen], ["train"]]
     table.to_csv("timed.csv", index=False)
     Path("timed.yaml").write_text(json.dumps(study))
-    for step in ("prepare", "split", "fetch"):
-        measure(step, "timed.yaml")
-    for name, *options in commands:
+    measure("fetch", "timed.yaml")
+    for name, *options in [["prepare"], ["split"], *commands]:
         print(f"{name}, {count:,} of {kind}: {measure(name, 'timed.yaml', *options)}", flush=True)
 
 
