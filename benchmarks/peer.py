@@ -73,7 +73,7 @@ def train(
         "max_length_seconds": 1.0,
         "amp": precision == "mixed",
         "epoch": 1,
-        "num_wu_iter": 1,
+        "num_wu_iter": 1,  # Dash's supervised steps
         "num_train_iter": workload.steps + 1,
         "num_eval_iter": 10**9,
         "num_log_iter": 256,

@@ -26,8 +26,9 @@ class Blocks:
     def __init__(self, spec: Translation, store: Path, folder: Path) -> None:
         self._spec, self._folder = spec, folder
         self._texts, parts = Column.open(store, "inputs"), read_truth(store).parts
-        rows, size = training_rows(parts), TEXTS_PER_BLOCK
-        self._blocks: list[Rows] = [rows[at : at + size] for at in range(0, len(rows), size)]
+        rows = training_rows(parts)
+        starts = range(0, len(rows), TEXTS_PER_BLOCK)
+        self._blocks: list[Rows] = [rows[at : at + TEXTS_PER_BLOCK] for at in starts]
         # Named after the data, so that blocks of a store that was since remade are never mixed in.
         self._unfinished = folder.with_name(f".{folder.name}.{verified_digest(store)[:12]}")
 

@@ -97,7 +97,7 @@ class _RoomyLayer(DynamicLayer):
 
     def __init__(self, room: int) -> None:
         DynamicLayer.__init__(self)
-        self._room, self._length = room, 0
+        self._room = room
         self._buffers: Sequence[Tensor] = ()
 
     def update(
@@ -107,8 +107,8 @@ class _RoomyLayer(DynamicLayer):
         if not self.is_initialized:
             self.lazy_initialization(*new)
             self._buffers = [each.new_empty(rows, heads, self._room, each.shape[3]) for each in new]
-        self._length += added
-        self.keys, self.values = (each[:rows, :, : self._length] for each in self._buffers)
+        length = self.get_seq_length() + added
+        self.keys, self.values = (each[:rows, :, :length] for each in self._buffers)
         self.keys[:, :, -added:], self.values[:, :, -added:] = new
         return self.keys, self.values
 
