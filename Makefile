@@ -43,7 +43,7 @@ KIT := pydantic pydantic-core annotated-types typing-inspection ruamel.yaml ijso
 gpu-kit: $(INSTALLED)
 	rm -rf .gpu-kit
 	$(BIN)/python -m pip install --quiet --target .gpu-kit --no-deps --no-compile \
-		--python-version $(KIT_PYTHON) --constraint constraints.txt $(KIT) .
+		--python-version $(KIT_PYTHON) --ignore-requires-python --constraint constraints.txt $(KIT) .
 
 # Needs uv. Keeps the pins that still fit pyproject.toml.
 pins:
