@@ -27,7 +27,8 @@ def _grey(images: Tensor) -> Tensor:
 
 def _blend(degenerate: Tensor, images: Tensor, factors: Magnitudes) -> Tensor:
     start = degenerate.float()
-    return (start + _per_image(factors, images) * (images - start)).clamp_(0, 255).byte()
+    blended = start + _per_image(factors, images) * (images - start)
+    return blended.add_(0.5).clamp_(0, 255).byte()
 
 
 def brightness(images: Tensor, factors: Magnitudes) -> Tensor:
