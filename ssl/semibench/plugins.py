@@ -58,12 +58,21 @@ def _load_file(file: Path) -> str:
 
 def _load_module(name: str) -> str:
     module = importlib.import_module(name)
-    # A module's behaviour depends on the rest of its package.
-    folders = getattr(sys.modules[name.partition(".")[0]], "__path__", None)
-    files = [file for folder in folders or () for file in sorted(Path(folder).rglob("*.py"))]
-    digest = value_digest([name, *map(file_digest, files or [Path(str(module.__file__))])])
+    digest = value_digest([name, *map(file_digest, _files(module))])
     _loaded[digest] = module
     return digest
+
+
+def _files(module: ModuleType) -> list[Path]:
+    """A module's behaviour depends on the rest of its package."""
+    folders = getattr(sys.modules[module.__name__.partition(".")[0]], "__path__", ())
+    found = [file for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
+    return found or [Path(str(module.__file__))]
+
+
+def files(digest: str) -> list[Path]:
+    """A plug-in's source files."""
+    return [file for file in _files(_loaded[digest]) if file.suffix == ".py"]
 
 
 def load_planned(locations: Mapping[str, str]) -> None:

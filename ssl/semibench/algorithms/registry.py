@@ -1,5 +1,6 @@
 """Finding algorithms by name: every `Algorithm` with a `name`, in this package or a plug-in."""
 
+import ast
 import importlib
 import pkgutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 
 from semibench import algorithms, plugins
 from semibench.algorithms.base import Algorithm, Task
+from semibench.algorithms.edits import edits, imported_by
 from semibench.algorithms.wrapper import Wrapper
 from semibench.errors import UserError, look_up
 from semibench.study.datasets import Modality
@@ -81,13 +83,14 @@ class Registry:
             if given.get(key, value) != value:
                 raise UserError(f"per_algorithm.{name}.{key} must be {value} for {modality} data")
         settings = kind.Settings.parse({**given, **fixed}, f"per_algorithm.{name}")
-        source = self._sources.get(name)
         return AlgorithmPart(
             name=name,
             # An algorithm changes with those that it extends.
             version=sum(vars(each).get("version", 0) for each in kind.__mro__),
-            plugin=source,
+            plugin=self._sources.get(name),
             settings=settings.model_dump(mode="json"),
+            unhashed_settings=settings.unhashed(),
+            edits=_edits(kind, self._sources.get(name)),
         )
 
     def describe(self) -> list[dict[str, Any]]:
@@ -107,9 +110,21 @@ def build_algorithm(recipe: Sequence[AlgorithmPart], task: Task) -> Algorithm:
     kinds = Registry(part.plugin for part in recipe if part.plugin).parts
     built: Any = task
     for part in recipe:
+        if _edits(kinds[part.name], part.plugin) != part.edits:
+            raise UserError(f"{part.name} was edited after the study was planned; run it again")
         built = kinds[part.name](kinds[part.name].Settings.parse(part.settings), built)
     assert isinstance(built, Algorithm)
     return built
+
+
+@cache
+def _edits(kind: type[Algorithm], plugin: str | None) -> dict[str, str]:
+    modules = {each.__module__ for each in kind.__mro__}
+    if not kind.trains:
+        modules.add("semibench.shallow.problem")
+    for file in plugins.files(plugin) if plugin else ():
+        modules |= imported_by(ast.parse(file.read_bytes()))
+    return edits(modules)
 
 
 @cache

@@ -11,6 +11,7 @@ from semibench.study.splits import TestShare
 
 
 class Derived(Settings):
+    version: int = 1  # that of its runs
     dataset: DatasetSpec
 
     @property

@@ -4,19 +4,10 @@ from pathlib import PurePosixPath
 from typing import Annotated, Any, Self
 from urllib.parse import unquote, urlsplit
 
-from pydantic import (
-    Field,
-    FieldSerializationInfo,
-    PositiveInt,
-    SerializationInfo,
-    SerializerFunctionWrapHandler,
-    field_serializer,
-    model_serializer,
-    model_validator,
-)
+from pydantic import Field, FieldSerializationInfo, PositiveInt, field_serializer, model_validator
 
 from semibench.errors import UserError
-from semibench.study.settings import FOR_ID, ONE_OR_MANY, Name, Settings
+from semibench.study.settings import ONE_OR_MANY, Name, Settings
 
 # The context of a dump that others may see.
 FOR_SHARING = "sharing"
@@ -70,9 +61,6 @@ class Download(Source):
         own = {"sha256": self.sha256, "md5": self.md5, "size": self.size}
         return [self, *(m if m.has_checksum else m.replace(**own) for m in self.mirrors)]
 
-    @model_serializer(mode="wrap")
-    def _identity(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+    def identity(self) -> Any:
         """A file that has moved, or gained a mirror, gives the same runs."""
-        if info.context != FOR_ID:
-            return dump(self)
         return [[*self.sha256, *self.md5] or self.url, self.file_name, self.into, self.unpack]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, JsonValue
 
@@ -22,6 +22,16 @@ class AlgorithmPart(Settings):
     version: int
     plugin: str | None = None
     settings: dict[str, JsonValue]
+    # Those of the settings that are no part of the id; see `Settings.unhashed`.
+    unhashed_settings: tuple[str, ...] = ()
+    # The digests of the built-in modules behind it that differ from what `version` stands for.
+    edits: dict[str, str] = Field(default_factory=dict)
+
+    def identity(self) -> Any:
+        hashed = {k: v for k, v in self.settings.items() if k not in self.unhashed_settings}
+        identity = super().identity() | {"settings": hashed}
+        identity.pop("unhashed_settings", None)
+        return identity
 
 
 def generations(parts: Iterable[AlgorithmPart]) -> range:
@@ -46,6 +56,7 @@ class RunSpec(Settings):
     """Everything that decides a run's result. Equal specs are one run, in whichever study."""
 
     # Raise it when a change to splitting, augmentation, models or the loop alters results.
+    # Splits and derived data are then made again too.
     version: int = 1
     split: SplitSpec
     views: Annotated[ViewSettings, Field(discriminator="modality")]
@@ -89,6 +100,7 @@ class RunSpec(Settings):
         if self.training.depth != "frozen":
             return None
         return Embedding(
+            version=self.version,
             dataset=self.dataset,
             views=self.views,
             backbone=self.backbone,

@@ -18,6 +18,8 @@ from semibench.study.training import Training
 from semibench.study.tuning import Tuning, draw_trials
 from semibench.study.views import VIEW_SETTINGS, ImageSettings, ViewSettings
 
+VERSION = RunSpec.model_fields["version"].default
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -87,7 +89,7 @@ class Recipes:
         resolver.check_settings(settings)
         own_views, whitening = views[dataset.modality], None
         if isinstance(own_views, ImageSettings) and own_views.whiten:
-            whitening = Whitening(dataset=dataset, test=options.test)
+            whitening = Whitening(version=VERSION, dataset=dataset, test=options.test)
         if tuning := self._tuning(task.tuning):
             options = options.replace(validation=tuning.validation)
         recipe = Recipe(
@@ -136,7 +138,7 @@ class Recipes:
         def run_for(labels: object, seed: int, trials: tuple[str, ...] = ()) -> RunSpec:
             split = {"dataset": recipe.dataset, "options": options, "labels": labels, "seed": seed}
             return RunSpec(
-                split=SplitSpec.parse(split),
+                split=SplitSpec.parse(split | {"version": VERSION}),
                 views=recipe.views,
                 backbone=recipe.backbone,
                 algorithm=parts,
@@ -184,7 +186,8 @@ class Recipes:
     def _translation(self, section: Tree | None, dataset: DatasetSpec) -> Translation | None:
         if not section or dataset.modality != "text" or dataset.has_back_translations:
             return None
-        spec = Translation.parse(section | {"dataset": dataset}, "back_translation")
+        given = section | {"version": VERSION, "dataset": dataset}
+        spec = Translation.parse(given, "back_translation")
         return spec.replace(
             routes=[list(map(self._resolver.weights, each)) for each in spec.routes]
         )

@@ -1,8 +1,9 @@
 """The base of all typed settings: immutable, hashable by content, and strict about keys."""
 
+import inspect
 import re
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -20,8 +21,8 @@ from semibench.errors import NewerFormat, UserError, unknown
 from semibench.files import read_json, value_digest
 
 ID_LENGTH = 12
-# The context of the dump that an id hashes.
-FOR_ID = "id"
+# By class: the settings that the first release's ids hash even at their defaults. It never grows.
+HASHED_DEFAULTS = read_json(Path(__file__).with_name("hashed_defaults.json"))
 
 
 def _plain_name(name: str) -> str:
@@ -70,7 +71,18 @@ class Settings(BaseModel):
 
     @cached_property
     def id(self) -> str:
-        return value_digest(self.model_dump(mode="json", context=FOR_ID))[:ID_LENGTH]
+        return value_digest(self.identity())[:ID_LENGTH]
+
+    def identity(self) -> Any:
+        """What the id hashes."""
+        left_out = self.unhashed()
+        names = (name for name in type(self).model_fields if name not in left_out)
+        return {name: _identity(getattr(self, name)) for name in names}
+
+    def unhashed(self) -> tuple[str, ...]:
+        """Newer settings that have their defaults, so that adding a setting changes no id."""
+        defaults = _newer_defaults(type(self))
+        return tuple(name for name, default in defaults.items() if getattr(self, name) == default)
 
     def replace(self, **changes: Any) -> Self:
         """A changed copy. Unlike `model_copy`, it is validated and does not inherit the id."""
@@ -88,6 +100,27 @@ class Stored(Settings):
         if written.get("format", 0) > cls.model_fields["format"].default:
             raise NewerFormat(file)
         return cls.parse(written, str(file))
+
+
+def _identity(value: Any) -> Any:
+    if isinstance(value, Settings):
+        return value.identity()
+    if isinstance(value, dict):
+        return {key: _identity(each) for key, each in value.items()}
+    return list(map(_identity, value)) if isinstance(value, list | tuple) else value
+
+
+@cache
+def _newer_defaults(kind: type[Settings]) -> dict[str, Any]:
+    """A plug-in's own settings are not among them: an edit changes its ids anyway."""
+    own = [each for each in kind.__mro__ if each.__module__.startswith("semibench.")]
+    declared = {name for each in own for name in inspect.get_annotations(each)}
+    hashed = {name for each in own for name in HASHED_DEFAULTS.get(each.__qualname__, "").split()}
+    return {
+        name: field.get_default(call_default_factory=True)
+        for name, field in kind.model_fields.items()
+        if name in declared - hashed and not field.is_required()
+    }
 
 
 def _first_mistake(error: ValidationError, section: str) -> str:

@@ -91,6 +91,7 @@ class SplitOptions(Settings):
 
 
 class SplitSpec(Settings):
+    version: int = 1  # that of its runs
     dataset: DatasetSpec
     options: SplitOptions = SplitOptions()
     labels: Labels

@@ -1,0 +1,77 @@
+"""Noticing that the code of a built-in algorithm has been edited.
+
+`digests.json` records the code that the algorithms' versions stand for. A file that differs from
+its record goes into the id of every run that depends on it. `make digests` renews the record.
+"""
+
+import ast
+import json
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from semibench.files import value_digest, write_json
+from semibench.study.settings import ID_LENGTH
+
+SOURCE_ROOT = Path(__file__).parents[2]
+RECORD = Path(__file__).with_name("digests.json")
+PACKAGES = ("semibench.algorithms", "semibench.shallow")
+# These find algorithms, and compute nothing.
+UNWATCHED = ("__init__", "edits", "registry")
+
+
+def edits(modules: Iterable[str]) -> dict[str, str]:
+    """Of these modules and all that they import: the digests of those that have been edited."""
+    found: dict[str, str] = {}
+    left = set(modules) & _files().keys()
+    while left:
+        module = left.pop()
+        found[module], imported = _read(module)
+        left |= imported - found.keys()
+    return {name: found[name] for name in sorted(found) if found[name] != _recorded().get(name)}
+
+
+def imported_by(tree: ast.AST) -> set[str]:
+    """The modules of built-in algorithms that some code imports."""
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names |= {each.name for each in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            origin = ".".join(filter(None, [PACKAGES[0] * bool(node.level), node.module]))
+            names |= {origin, *(f"{origin}.{each.name}" for each in node.names)}
+    return names & _files().keys()
+
+
+def current_digests() -> dict[str, str]:
+    return {module: _read(module)[0] for module in _files()}
+
+
+@cache
+def _files() -> dict[str, Path]:
+    return {
+        f"{package}.{file.stem}": file
+        for package in PACKAGES
+        for file in sorted(SOURCE_ROOT.joinpath(*package.split(".")).glob("*.py"))
+        if file.stem not in UNWATCHED
+    }
+
+
+@cache
+def _read(module: str) -> tuple[str, set[str]]:
+    """Its digest, in which comments, docstrings and layout have no part, and its imports."""
+    tree = ast.parse(_files()[module].read_bytes())
+    for node in ast.walk(tree):
+        documentable = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
+        if documentable and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return value_digest(ast.unparse(tree))[:ID_LENGTH], imported_by(tree)
+
+
+@cache
+def _recorded() -> dict[str, str]:
+    return dict(json.loads(RECORD.read_bytes()))
+
+
+if __name__ == "__main__":
+    write_json(RECORD, current_digests())
