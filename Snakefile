@@ -3,10 +3,10 @@
 import sys
 
 from semibench.errors import UserError
-from semibench.jobs import Jobs
+from semibench.workflow.jobs import Jobs
 
 try:
-    JOBS = Jobs.for_snakefile(config, workflow.resource_settings.cores, workflow.remote_exec)
+    JOBS = Jobs.for_snakefile(config, workflow)
 except UserError as error:
     sys.exit(f"error: {error}")
 

@@ -8,11 +8,13 @@ stages:
     deps: [config, ssl/semibench/data]
     outs:
       - data/pinned/${study}
+      # Links to the study's plug-ins and other files of your own, so that an edit counts as a change.
+      - results/${study}/.sources: {cache: false}
   results:
     cmd:
       - semibench run ${study}
       - semibench pin ${study}
-    deps: [Snakefile, workflow, config, ssl/semibench, "data/pinned/${study}"]
+    deps: [Snakefile, workflow, config, ssl/semibench, "data/pinned/${study}", "results/${study}/.sources"]
     outs:
       - results/pinned/${study}
       - results/${study}/.written: {persist: true}

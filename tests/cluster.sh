@@ -3,7 +3,7 @@
 #
 # Needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2. The cluster lives in
 # namespaces of its own, with no network but the loopback interface. It ends with the command, and
-# changes nothing on the machine.
+# changes nothing on the machine. tests/site_commands.py makes it as strict as a real site.
 set -euo pipefail
 
 if [ -z "${CLUSTER_FOLDER:-}" ]; then
@@ -16,7 +16,7 @@ fi
 
 home=$CLUSTER_FOLDER
 host=$(hostname -s)
-mkdir "$home"/{etc,state,spool}
+mkdir "$home"/{bin,etc,state,spool}
 head -c 128 /dev/urandom >"$home/munge.key"
 chmod 600 "$home/munge.key"
 for number in 0 1; do mknod "$home/gpu$number" c 1 3; done
@@ -50,8 +50,14 @@ NodeName=$host NodeAddr=127.0.0.1 CPUs=16 RealMemory=200000 Gres=gpu:pretend:2
 PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 PartitionName=gpus Nodes=ALL MaxTime=INFINITE State=UP
 END
-# The plugin hides SLURM_CONF from its jobs, so the files must be in their usual place.
-mount --bind "$home/etc" /etc/slurm
+export SLURM_CONF=$home/etc/slurm.conf
+site=$(realpath "$(dirname "$0")/site_commands.py")
+python=$(python3 -c "import sys; print(sys.executable)")
+for name in sbatch srun; do
+  printf '#!/bin/bash\nexec %q -I %q %q "$@"\n' "$python" "$site" "$(command -v $name)" >"$home/bin/$name"
+  chmod +x "$home/bin/$name"
+done
+export PATH=$home/bin:$PATH
 ip link set lo up
 ip address add 127.0.0.2/8 dev lo # without a second address, names cannot be looked up
 

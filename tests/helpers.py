@@ -1,28 +1,21 @@
 """Doing by hand what the workflow does, for tests that need no Snakemake."""
 
-import contextlib
 import csv
-import graphlib
 import os
-import signal
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
-from unittest import mock
 
 import torch
 
 from semibench.algorithms.registry import Registry
-from semibench.cli import app
 from semibench.data.prepare import prepare_planned
 from semibench.data.splits import write_splits
 from semibench.embedding import write_embedding
-from semibench.jobs import Jobs
 from semibench.planning import make_plan
 from semibench.study.records import Predictions
-from semibench.study.workspace import Workspace
 from semibench.training.assembly import build_trainer
 from semibench.training.hardware import Hardware
 from semibench.training.materials import gather_materials
@@ -97,20 +90,6 @@ def trained(study, workspace, *overrides):
     plan = prepared(study, workspace, *overrides)
     for key in plan.runs:
         train(plan, key, workspace)
-    return plan
-
-
-def worked_off(plan, workspace):
-    """Run the workflow's jobs in this process, by the commands that its rules call."""
-    workspace.root.mkdir(parents=True, exist_ok=True)
-    with contextlib.chdir(workspace.root), mock.patch.object(signal, "signal"):
-        jobs = Jobs.create(plan, Workspace(), cores=1)
-        backlog = {(r, n): job for r, each in jobs.backlog.jobs.items() for n, job in each.items()}
-        order = graphlib.TopologicalSorter({name: job.needs for name, job in backlog.items()})
-        for rule, name in order.static_order():
-            words = [rule.removesuffix("_shard"), str(jobs.folder / "plan.json")]
-            words += [*backlog[rule, name].arguments, *["--threads=1"] * (rule == "prepare")]
-            assert not app(words, standalone_mode=False), (rule, name)
     return plan
 
 

@@ -9,8 +9,8 @@ from sklearn.datasets import make_moons
 
 from helpers import prepared, python
 from semibench.analysis.report import write_report
+from semibench.interrupts import Stopped
 from semibench.study.workspace import Workspace
-from semibench.training.loop import Stopped
 from semibench.training.run import train
 
 KEPT = Path(__file__).with_name("kept")

@@ -83,7 +83,9 @@ def test_the_teacher_is_the_moving_average_of_the_student(write_study, workspace
         trainer.step()
         average = 0.75 * average + 0.25 * trainer.network.classifier.weight.detach()
     torch.testing.assert_close(trainer.stage.teacher.classifier.weight, average)
-    assert all(map(torch.equal, trainer.stage.teacher.buffers(), trainer.network.buffers()))
+    assert all(
+        map(torch.equal, trainer.stage.teacher.buffers(), trainer.network.buffers(), strict=True)
+    )
 
 
 def test_vat_on_a_linear_model_of_two_classes(write_study, workspace):

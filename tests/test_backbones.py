@@ -13,10 +13,10 @@ import torch.nn.functional as F
 import transformers
 from timm.data import ImageNetInfo
 
-from helpers import trainer_for, worked_off
+from backlogs import worked_off
+from helpers import trainer_for
 from natives import Touches
 from semibench.augment.views import LABELLED
-from semibench.backlog import find_backlog
 from semibench.data.batches import Inputs
 from semibench.data.store import Manifest
 from semibench.errors import UserError
@@ -26,6 +26,7 @@ from semibench.models.shake_shake import shake
 from semibench.planning import make_plan
 from semibench.study import catalogue
 from semibench.training.optimiser import rate_factor
+from semibench.workflow.backlog import find_backlog
 
 
 def network_of(spec, side, weights=None):

@@ -1,13 +1,16 @@
 """`snakemake --profile slurm` on a real SLURM. Run these through tests/cluster.sh."""
 
+import functools
 import json
 import shutil
 import subprocess
 import sys
 
+import psutil
 import pytest
 
-from helpers import outcome_of, python, read_csv, trained, wait_for
+from helpers import outcome_of, prepared, python, read_csv, trained, wait_for
+from semibench.logs import ATTEMPT
 from semibench.planning import make_plan
 from semibench.resources import ROOT
 from semibench.study.workspace import Workspace
@@ -33,6 +36,18 @@ def checkout(tmp_path):
     (folder / "cluster.yaml").write_text(json.dumps(site))
     yield Workspace(folder)
     subprocess.run(["scancel", "--user=root"], check=True)
+
+
+def configure(checkout, **site):
+    checkout.cluster_file.write_text(
+        json.dumps(json.loads(checkout.cluster_file.read_text()) | site)
+    )
+
+
+def submissions(checkout, answer):
+    """The comments of the jobs that the site has accepted or refused."""
+    lines = (line.split() for line in (checkout.root / "site.log").read_text().splitlines())
+    return [comment for given, comment in lines if given == answer]
 
 
 def submit(checkout, study, *more):
@@ -108,12 +123,87 @@ def test_cancelled_requeued_and_expiring_jobs_give_the_local_numbers(
     assert [outcome_of(checkout, k) for k in (baseline, key)] == [
         outcome_of(local, k) for k in (baseline, key)
     ]
-    assert sorted(name.split("_")[1] for (name,) in queue("%k")) == [
-        "prepare",
-        "train",
-        "train",
-        "train",
-    ]
+    rules = [comment.split("_")[1] for comment in submissions(checkout, "accepted")]
+    assert sorted(rules) == ["prepare", "train", "train", "train"]
+
+
+PACED = """
+import os
+import time
+
+from semibench.algorithms.flexmatch import FlexMatch
+
+
+class Paced(FlexMatch):
+    name = "paced"
+
+    def update(self, step, targets):
+        super().update(step, targets)
+        if os.path.exists(os.environ["BRAKE"]):
+            time.sleep(0.2)
+"""
+
+
+@pytest.fixture
+def paced(write_study, tmp_path, monkeypatch):
+    """Writes a study whose runs crawl, and leave the cores free, until `brake` is deleted."""
+    (tmp_path / "paced.py").write_text(PACED)
+    (tmp_path / "brake").touch()
+    monkeypatch.setenv("BRAKE", str(tmp_path / "brake"))
+    return functools.partial(write_study, plugins="paced.py", algorithms="paced")
+
+
+def test_a_run_outlasts_its_time_limit_without_any_signal(paced, checkout, tmp_path, monkeypatch):
+    monkeypatch.setenv("SITE_LOSES_WARNINGS", "1")
+    configure(checkout, slot_minutes=2, warning_seconds=59)
+    study = paced(training={"steps": 1000, "precision": "float32"})
+    (key,) = make_plan(study).runs
+    with submit(checkout, study, "--retries=0") as snakemake:
+        advanced(checkout.run(key), 0)
+        assert 1 < stopped(checkout.run(key)) < 1000
+        (tmp_path / "brake").unlink()
+    assert snakemake.returncode == 0, (checkout.root / "printed.txt").read_text()
+    first, second = checkout.log("study", "train", key).read_text().split(ATTEMPT)[1:]
+    assert "stopped at step" in first
+    assert f"{key}: done" in second
+    trained(study, local := Workspace(tmp_path / "local"))
+    assert outcome_of(checkout, key) == outcome_of(local, key)
+
+
+def test_a_killed_submitter_is_taken_over_and_jobs_wait_at_the_submit_limit(
+    paced, checkout, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SITE_SUBMIT_LIMIT", "3")
+    configure(checkout, max_jobs=2)
+    # Too long to share a job.
+    training = {"steps": 501, "labelled_batch": 500, "unlabelled_batch": 500}
+    study = paced(seeds=[0, 1, 2, 3], training=training)
+    plan = prepared(study, checkout)
+    with submit(checkout, study, "--retries=0") as snakemake:
+        wait_for(lambda: sum(checkout.run(key).steps_logged() > 0 for key in plan.runs) == 2)
+        snakemake.kill()
+    assert len(submissions(checkout, "accepted")) == 2
+
+    configure(checkout, max_jobs=200)
+    command = [sys.executable, "-m", "semibench", "run", study, "--profile=slurm"]
+    with subprocess.Popen(command, cwd=checkout.root, stderr=subprocess.PIPE, text=True) as second:
+        wait_for(lambda: submissions(checkout, "refused"))
+        (its_snakemake,) = psutil.Process(second.pid).children()
+        started = its_snakemake.children(recursive=True)
+        second.terminate()
+        printed = second.stderr.read()
+    assert "1 jobs stay in the queue" in printed
+    assert "jobs had to wait: sbatch: error: QOSMaxSubmitJobPerUserLimit" in printed
+    assert not psutil.wait_procs([its_snakemake, *started], timeout=10)[1]
+
+    refusals = len(submissions(checkout, "refused"))
+    with submit(checkout, study, "--retries=0") as snakemake:
+        wait_for(lambda: len(submissions(checkout, "refused")) > refusals)
+        (tmp_path / "brake").unlink()
+    assert snakemake.returncode == 0, (checkout.root / "printed.txt").read_text()
+    submitted = [comment.partition("@")[0] for comment in submissions(checkout, "accepted")]
+    assert sorted(submitted) == sorted(f"rule_train_wildcards_{key}" for key in plan.runs)
+    assert {row["status"] for row in read_csv(checkout.results("study") / "runs.csv")} == {"done"}
 
 
 def test_failures_stop_after_their_retries_and_spare_the_rest(write_study, checkout, server):
@@ -130,7 +220,9 @@ def test_failures_stop_after_their_retries_and_spare_the_rest(write_study, check
     assert snakemake.returncode == 1
     rows = read_csv(checkout.results("study") / "runs.csv")
     assert [row["status"] for row in rows] == ["done", "failed", "failed", "failed"]
-    assert sum(rows[1]["run"] in name for (name,) in queue("%k")) == 2
+    assert sum(rows[1]["run"] in name for name in submissions(checkout, "accepted")) == 2
+    log = checkout.log("study", "train", rows[1]["run"]).read_text()
+    assert log.count("the loss is not finite") == 2
     printed = python("semibench", "status", study, cwd=checkout.root)
     assert "1 done, 0 running, 3 failed, 0 pending" in printed
     assert "Failed: the loss is not finite at step 2" in printed

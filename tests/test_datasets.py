@@ -13,7 +13,8 @@ import torchvision
 from PIL import Image
 
 import natives
-from helpers import prepared, read_csv, worked_off
+from backlogs import worked_off
+from helpers import prepared, read_csv
 from semibench.data.examples import Part
 from semibench.data.pickles import read_pickle
 from semibench.data.prepare import prepare

@@ -3,14 +3,14 @@
 import pytest
 
 from helpers import prepared, python
-from semibench import demands
-from semibench.backlog import find_backlog
 from semibench.errors import UserError
-from semibench.jobs import Jobs
 from semibench.planning import make_plan
 from semibench.study.cluster import Cluster
 from semibench.study.preview import Preview
 from semibench.training.run import train
+from semibench.workflow import demands
+from semibench.workflow.backlog import find_backlog
+from semibench.workflow.jobs import Jobs
 
 
 def test_cost_and_time_limits_follow_the_measured_speed(write_study, workspace):

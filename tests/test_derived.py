@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import prepared, trainer_for, worked_off
+from backlogs import worked_off
+from helpers import prepared, trainer_for
 from natives import write_translator
 from semibench.augment.views import STRONG, WEAK
 from semibench.data.store import Store

@@ -98,7 +98,7 @@ def test_the_users_own_module_and_augmentations():
     assert first.score(points, labels) > 0.9
     assert (first.predict_proba(points) == second.predict_proba(points)).all()
     assert set(seen) == {(2,)}
-    assert all(map(torch.equal, before, module.parameters()))
+    assert all(map(torch.equal, before, module.parameters(), strict=True))
     assert torch.equal(states[0], torch.get_rng_state())
     assert (states[1] == np.random.get_state()[1]).all()
 

@@ -16,14 +16,13 @@ from mlflow import MlflowClient
 from helpers import outcome_of, prepared, python, read_csv, trained, wait_for
 from semibench.errors import UserError
 from semibench.files import lock
-from semibench.interrupts import Interruption
+from semibench.interrupts import Interruption, Stopped
 from semibench.planning import make_plan
 from semibench.resources import SNAKEFILE
 from semibench.study.preview import KILLED, Preview
 from semibench.study.workspace import Workspace
 from semibench.tracking import EXPERIMENT
 from semibench.training.job import run_job
-from semibench.training.loop import Stopped
 from semibench.training.run import train
 
 EAGER = {"device": "cpu", "checkpoint_minutes": 0.002, "sync_minutes": 0.05}

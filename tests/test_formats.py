@@ -12,13 +12,13 @@ from helpers import read_csv
 from keep_examples import KEPT
 from semibench import SemiSupervisedClassifier
 from semibench.analysis.report import write_report
-from semibench.backlog import pending_runs
 from semibench.errors import NewerFormat
 from semibench.files import SEAL, file_digests, write_json
+from semibench.interrupts import Stopped
 from semibench.planning import make_plan
 from semibench.study.workspace import Workspace
-from semibench.training.loop import Stopped
 from semibench.training.run import train
+from semibench.workflow.backlog import pending_runs
 
 
 @pytest.fixture(params=sorted(KEPT.glob("*")), ids=lambda folder: folder.name)

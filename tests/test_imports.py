@@ -11,15 +11,15 @@ from semibench.resources import ROOT
 
 TOOLS = {"snakemake", "dvc", "mlflow"}
 LEVELS = [
-    {"errors", "resources", "randomness", "meter", "interrupts"},
-    {"files", "logs"},
+    {"errors", "resources", "randomness", "meter"},
+    {"files", "logs", "interrupts"},
     {"study", "plugins"},
-    {"data", "backlog", "pinning"},
-    {"augment", "models", "shallow", "analysis", "intake", "demands"},
+    {"data", "pinning"},
+    {"augment", "models", "shallow", "analysis", "intake"},
     {"algorithms", "tracking"},
     {"training", "planning"},
-    {"comparison", "embedding", "translating", "jobs"},
-    {"estimator", "launch"},
+    {"comparison", "embedding", "translating", "workflow"},
+    {"estimator"},
     {"cli", "__init__"},
     {"__main__"},
 ]
@@ -39,7 +39,7 @@ def modules_in(*packages):
     ("modules", "forbidden"),
     [
         (
-            [*modules_in("study", "analysis", "shallow", "intake"), "semibench.jobs"],
+            modules_in("study", "analysis", "shallow", "intake", "workflow"),
             {"torch", *TOOLS},
         ),
         (modules_in("training", "algorithms", "models", "augment", "data", "comparison"), TOOLS),
@@ -51,7 +51,7 @@ def test_layers_stay_light(modules, forbidden):
 
 
 def own_imports():
-    """Each module's imports from the package, those inside functions too."""
+    """Each module's imports from the package, lazy ones too."""
     files = {
         ".".join(f.relative_to(ROOT / "ssl").with_suffix("").parts): f
         for f in (ROOT / "ssl").rglob("*.py")

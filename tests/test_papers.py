@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 import standins
-from helpers import read_csv, worked_off
+from backlogs import worked_off
+from helpers import read_csv
 from natives import write_translator
 from semibench.analysis.exhibits.grids import OPTIMISTIC, OURS, PUBLISHED
 from semibench.analysis.report import write_report

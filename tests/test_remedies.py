@@ -12,6 +12,7 @@ from scipy import optimize
 from scipy.special import expit, log_softmax, softmax
 from sklearn.metrics import recall_score, roc_auc_score
 
+from backlogs import worked_off
 from formulas import (
     BATCH,
     CLASSES,
@@ -30,19 +31,18 @@ from helpers import (
     read_csv,
     trained,
     trainer_for,
-    worked_off,
 )
 from semibench.algorithms.base import Scan
 from semibench.algorithms.darp import largest_entries, refine
 from semibench.analysis.metrics import auroc, recall_by_size
 from semibench.analysis.report import write_report
 from semibench.augment.views import LABELLED, SECOND_STRONG, SECOND_WEAK, STRONG, WEAK
-from semibench.backlog import find_backlog
 from semibench.errors import UserError
 from semibench.models.network import Network, Output
 from semibench.planning import make_plan
 from semibench.study.preview import Preview
 from semibench.training.job import run_job
+from semibench.workflow.backlog import find_backlog
 
 COUNTS = np.array([4, 16, 2, 8])
 LABELS = np.repeat(range(CLASSES), COUNTS).tolist()

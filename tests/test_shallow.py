@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
+from backlogs import worked_off
 from helpers import (
     ALGORITHMS,
     REGISTRY,
@@ -18,13 +19,11 @@ from helpers import (
     prepared,
     read_csv,
     trainer_for,
-    worked_off,
 )
 from semibench.analysis.report import write_report
 from semibench.analysis.scores import Scorer
 from semibench.augment.cached import CachedViews
 from semibench.augment.views import SECOND_STRONG, STRONG, WEAK
-from semibench.backlog import find_backlog
 from semibench.errors import UserError
 from semibench.files import build_sealed
 from semibench.models.frozen import standardised
@@ -34,6 +33,7 @@ from semibench.shallow import graph, heads
 from semibench.shallow.problem import Problem, align
 from semibench.study.workspace import Workspace
 from semibench.training.run import train
+from semibench.workflow.backlog import find_backlog
 
 
 def clusters(sizes, seed=0):

@@ -9,7 +9,8 @@ import urllib.request
 import pytest
 from mlflow import MlflowClient
 
-from helpers import free_port, python, trained, wait_for, worked_off
+from backlogs import worked_off
+from helpers import free_port, python, trained, wait_for
 from semibench.analysis.scores import Scorer
 from semibench.errors import UserError
 from semibench.files import lock, sealed_digest

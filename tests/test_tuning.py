@@ -3,13 +3,14 @@ import json
 import numpy as np
 import pytest
 
-from helpers import read_csv, worked_off
+from backlogs import worked_off
+from helpers import read_csv
 from semibench.analysis.report import write_report
-from semibench.backlog import find_backlog
 from semibench.errors import UserError
 from semibench.planning import make_plan
 from semibench.study.preview import Preview
 from semibench.training.run import train
+from semibench.workflow.backlog import find_backlog
 
 
 @pytest.fixture

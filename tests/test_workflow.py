@@ -12,15 +12,16 @@ from pathlib import Path
 
 import pytest
 
-from helpers import prepared, python, read_csv, worked_off
+from backlogs import worked_off
+from helpers import prepared, python, read_csv
 from semibench.analysis.report import write_report
-from semibench.backlog import find_backlog, pack, pending_runs
 from semibench.errors import UserError
 from semibench.files import file_digest, write_text
-from semibench.jobs import Jobs
 from semibench.planning import make_plan
 from semibench.resources import SNAKEFILE
 from semibench.study.workspace import Workspace
+from semibench.workflow.backlog import find_backlog, pack, pending_runs
+from semibench.workflow.jobs import Jobs
 
 
 def finished(workspace):

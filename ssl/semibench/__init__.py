@@ -1,10 +1,11 @@
 """Does unlabelled data help a classifier, with which algorithm, by how much and how surely?"""
 
-import os
-from typing import TYPE_CHECKING
+# The estimator imports torch, which the command line must not wait for.
+__lazy_modules__ = ["semibench.estimator"]
 
-if TYPE_CHECKING:
-    from semibench.estimator import SemiSupervisedClassifier
+import os
+
+from semibench.estimator import SemiSupervisedClassifier
 
 __all__ = ["SemiSupervisedClassifier"]
 
@@ -12,12 +13,3 @@ __all__ = ["SemiSupervisedClassifier"]
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("DVC_NO_ANALYTICS", "1")
-
-
-def __getattr__(name: str) -> object:
-    """The estimator imports torch, which the command line must not wait for."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from semibench import estimator
-
-    return getattr(estimator, name)

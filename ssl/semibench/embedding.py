@@ -15,7 +15,12 @@ from semibench.study.plan import Embedding, Plan
 from semibench.study.workspace import Workspace
 from semibench.training.assembly import load_backbone
 from semibench.training.embedding import embed
-from semibench.training.hardware import Hardware, choose_device, keep_freed_memory
+from semibench.training.hardware import (
+    LONG_PASS_EXAMPLES,
+    Hardware,
+    choose_device,
+    keep_freed_memory,
+)
 from semibench.training.materials import FEATURES, ORIGIN, gather_sources
 
 ROWS_PER_BLOCK = 1024
@@ -26,8 +31,10 @@ def write_embedding(spec: Embedding, plan: Plan, workspace: Workspace) -> None:
         plugins.load_planned(plan.plugins)
         torch.set_num_threads(plan.execution.threads)
         keep_freed_memory()
-        hardware = Hardware.of(choose_device(plan.execution), spec.precision, spec.backbone.small)
-        with hardware.reserved(workspace.scratch):
+        views = len(read_truth(workspace.store(spec.dataset)).parts) * (1 + spec.cached_views)
+        device = choose_device(plan.execution, is_long=views > LONG_PASS_EXAMPLES)
+        chosen = Hardware.of(device, spec.precision, spec.backbone.small)
+        with chosen.reserved(workspace.scratch) as hardware:
             _embed_store(spec, plan, workspace, hardware, folder)
 
     build_sealed(workspace.derived(spec), fill)

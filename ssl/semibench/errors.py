@@ -2,9 +2,6 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
-
-T = TypeVar("T")
 
 MOST_CHOICES_SHOWN = 15
 # How a line of a log begins if the terminal is to show it.
@@ -41,7 +38,7 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> UserError:
     return UserError(f"unknown {kind} {name!r}; {remedy}")
 
 
-def look_up(kind: str, name: str, entries: Mapping[str, T]) -> T:
+def look_up[T](kind: str, name: str, entries: Mapping[str, T]) -> T:
     if name not in entries:
         raise unknown(kind, name, entries)
     return entries[name]

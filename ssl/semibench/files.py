@@ -88,14 +88,14 @@ def lock(path: Path) -> FileLock:
 
 
 @contextmanager
-def any_lock(paths: Sequence[Path]) -> Iterator[None]:
-    """Hold the `lock` of whichever path is free first."""
-    for candidate in itertools.cycle(map(lock, paths)):
+def any_lock(paths: Sequence[Path]) -> Iterator[Path]:
+    """Hold the `lock` of whichever path is free first, and give that path."""
+    for path in itertools.cycle(paths):
         with suppress(Timeout):
-            candidate.acquire(timeout=0.1)
+            (candidate := lock(path)).acquire(timeout=0.1)
             break
     try:
-        yield
+        yield path
     finally:
         candidate.release()
 

@@ -7,14 +7,16 @@ from semibench.errors import ERROR_PREFIX, WARNING_PREFIX
 
 # The report's complaint about missing runs only repeats the cause that another log gives.
 MISSING_RUNS = "runs have no score"
+# A job's log holds all its attempts and time slots, each after a line that begins like this.
+ATTEMPT = "=== attempt of"
 
 
 def notices(logs: Iterable[Path]) -> list[str]:
-    """Errors and warnings, each once."""
+    """The errors and warnings of the latest attempts, each once."""
     lines = dict.fromkeys(
         line
         for log in logs
-        for line in log.read_text(errors="replace").splitlines()
+        for line in log.read_text(errors="replace").rpartition(ATTEMPT)[2].splitlines()
         if line.startswith((ERROR_PREFIX, WARNING_PREFIX))
     )
     explained = any(line.startswith(ERROR_PREFIX) and MISSING_RUNS not in line for line in lines)

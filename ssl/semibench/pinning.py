@@ -4,10 +4,12 @@ DVC deletes from its outputs whatever its lock file lacks, and uploads all that 
 folders that studies share are never its outputs.
 """
 
+import os
 import shutil
 from functools import partial
 from pathlib import Path
 
+from semibench import plugins
 from semibench.files import atomic, build_folder, verified_digest
 from semibench.study.plan import Plan
 from semibench.study.workspace import Workspace
@@ -17,6 +19,7 @@ HIDDEN = shutil.ignore_patterns(".*")
 
 def pin_data(plan: Plan, workspace: Workspace) -> None:
     """The datasets that the report needs, and their splits."""
+    _link_sources(plan, workspace)
     pinned = _emptied(_data_folder(plan, workspace))
     for key, dataset in {
         plan.runs[k].dataset.key: plan.runs[k].dataset for k in plan.reported
@@ -26,6 +29,21 @@ def pin_data(plan: Plan, workspace: Workspace) -> None:
         (pinned / "splits" / key).mkdir(parents=True)
         for split in plan.splits(key):
             shutil.copy(workspace.split(split), pinned / "splits" / key)
+
+
+def _link_sources(plan: Plan, workspace: Workspace) -> None:
+    """Links to the user's files that the study reads, through which DVC notices an edit.
+
+    A stage's dependencies are fixed in dvc.yaml, and DVC follows links only to files.
+    """
+    folder = _emptied(workspace.results(plan.name) / ".sources")
+    plugins.load_planned(plan.plugins)
+    files = [*map(Path, plan.files), *map(Path, plan.locations.values())]
+    files += [file for digest in plan.plugins for file in plugins.files(digest)]
+    for number, file in enumerate(filter(Path.is_file, files)):
+        target = os.path.relpath(file.resolve(), folder.resolve())
+        (folder / f"{number}-{file.name}").symlink_to(target)
+    (folder / "README").write_text("DVC notices edits through the links in this folder.\n")
 
 
 def pin_runs(plan: Plan, workspace: Workspace) -> None:

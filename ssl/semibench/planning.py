@@ -9,12 +9,11 @@ from semibench.data.readers import content_digest, read
 from semibench.errors import UserError, look_up
 from semibench.files import file_digests, read_json, value_digest
 from semibench.study import catalogue
-from semibench.study.backbones import BackboneSpec, TimmSpec
+from semibench.study.backbones import BackboneSpec, TimmSpec, Weights
 from semibench.study.datasets import READERS, DatasetSpec, Modality
 from semibench.study.expand import expand
 from semibench.study.layers import Tree
 from semibench.study.plan import AlgorithmPart, Plan
-from semibench.study.resolver import W
 
 TIMM_NAMES = ("architecture", "weights")
 
@@ -77,7 +76,7 @@ class LocalResolver:
             self._datasets[spec.id] = spec.replace(path=None, content=content)
         return self._datasets[spec.id]
 
-    def weights(self, weights: W) -> W:
+    def weights[W: Weights](self, weights: W) -> W:
         if weights.path is None:
             return weights
         if weights.path not in self._weights:

@@ -5,8 +5,10 @@ import getpass
 import logging
 import os
 import re
+import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,7 +66,7 @@ def _update(
     copies: list[Copy],
 ) -> bool:
     """Leave MLflow with exactly one complete copy of this record, and say whether it was sent."""
-    origin = value_digest([getpass.getuser(), str(folder.path.parent.resolve())])[:ID_LENGTH]
+    origin = _origin(folder.path.parent)
     state = folder.result().id if folder.finished else f"failed in {origin}"
     copies = [
         c for c in copies if c.tags.get(ORIGIN_TAG) == origin or c.tags.get(RECORD_TAG) == state
@@ -90,28 +92,52 @@ def _update(
     return bool(score)
 
 
+def _origin(runs: Path) -> str:
+    return value_digest([getpass.getuser(), str(runs.resolve())])[:ID_LENGTH]
+
+
 def _connect(workspace: Workspace) -> tuple[MlflowClient, str]:
     uri, artifacts = os.environ.get("MLFLOW_TRACKING_URI"), None
     if not uri:
         database = (workspace.root / "mlflow.db").absolute()
         if not database.exists():
             _create_database(database)
-        uri, artifacts = f"sqlite:///{database}", database.with_name("mlruns").as_uri()
+        uri, artifacts = _address(database), database.with_name("mlruns").as_uri()
     client = MlflowClient(uri)
     experiment = client.get_experiment_by_name(EXPERIMENT)
     if experiment and experiment.lifecycle_stage == "deleted":
         raise UserError(f"its experiment {EXPERIMENT} is deleted; restore it, or run `mlflow gc`")
     if experiment:
+        earlier = experiment.artifact_location
+        if artifacts and earlier != artifacts and earlier.endswith("/mlruns"):
+            _follow_move(database, earlier, artifacts, _origin(workspace.run("").path))
         return client, experiment.experiment_id
     # Without this tag, the interface opens on its pages for language-model traces.
     tags = {"mlflow.experimentKind": "custom_model_development"}
     return client, client.create_experiment(EXPERIMENT, artifacts, tags)
 
 
+def _address(database: Path) -> str:
+    """Relative, since an address cannot hold every folder's name: it ends at a question mark."""
+    return f"sqlite:///{os.path.relpath(database)}"
+
+
+def _follow_move(database: Path, earlier: str, artifacts: str, origin: str) -> None:
+    """MLflow stores absolute paths, and has no call that changes them."""
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+            connection.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                f"WHERE substr({column}, 1, length(:old)) = :old",
+                {"old": earlier, "new": artifacts},
+            )
+        connection.execute("UPDATE tags SET value = ? WHERE key = ?", (origin, ORIGIN_TAG))
+
+
 def _create_database(database: Path) -> None:
     """Under another name first, because a database whose set-up was cut short is unusable."""
     partial = database.with_name(f"{database.name}.{os.getpid()}.partial")
-    MlflowClient(f"sqlite:///{partial}").search_experiments()
+    MlflowClient(_address(partial)).search_experiments()
     partial.replace(database)
 
 

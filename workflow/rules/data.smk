@@ -7,14 +7,12 @@ rule download:
         JOBS.needs("download"),
     output:
         touch(JOBS.marker("download")),
-    log:
-        JOBS.log("download"),
     retries: 0
     localrule: True
     params:
         arguments=JOBS.arguments("download"),
     shell:
-        JOBS.command("download") + " {params.arguments:q} > {log:q} 2>&1"
+        JOBS.shell("download")
 
 
 rule prepare:
@@ -22,15 +20,14 @@ rule prepare:
         JOBS.needs("prepare"),
     output:
         touch(JOBS.marker("prepare")),
-    log:
-        JOBS.log("prepare"),
     threads: PREPARE_THREADS
+    priority: JOBS.priority("prepare")
     resources:
         **JOBS.resources("prepare"),
     params:
         arguments=JOBS.arguments("prepare"),
     shell:
-        JOBS.command("prepare") + " {params.arguments:q} --threads {threads} > {log:q} 2>&1"
+        JOBS.shell("prepare", options="--threads {threads}")
 
 
 rule split:
@@ -38,14 +35,12 @@ rule split:
         JOBS.needs("split"),
     output:
         touch(JOBS.marker("split")),
-    log:
-        JOBS.log("split"),
     retries: 0
     localrule: True
     params:
         arguments=JOBS.arguments("split"),
     shell:
-        JOBS.command("split") + " {params.arguments:q} > {log:q} 2>&1"
+        JOBS.shell("split")
 
 
 rule whiten:
@@ -53,14 +48,13 @@ rule whiten:
         JOBS.needs("whiten"),
     output:
         touch(JOBS.marker("whiten")),
-    log:
-        JOBS.log("whiten"),
+    priority: JOBS.priority("whiten")
     resources:
         **JOBS.resources("whiten"),
     params:
         arguments=JOBS.arguments("whiten"),
     shell:
-        JOBS.command("whiten") + " {params.arguments:q} > {log:q} 2>&1"
+        JOBS.shell("whiten")
 
 
 rule translate_shard:
@@ -68,15 +62,14 @@ rule translate_shard:
         JOBS.needs("translate_shard"),
     output:
         touch(JOBS.marker("translate_shard")),
-    log:
-        JOBS.log("translate_shard"),
     threads: JOBS.backlog.threads
+    priority: JOBS.priority("translate_shard")
     resources:
         **JOBS.resources("translate_shard"),
     params:
         arguments=JOBS.arguments("translate_shard"),
     shell:
-        JOBS.command("translate") + " {params.arguments:q} > {log:q} 2>&1"
+        JOBS.shell("translate_shard", step="translate")
 
 
 rule translate:
@@ -84,14 +77,12 @@ rule translate:
         JOBS.needs("translate"),
     output:
         touch(JOBS.marker("translate")),
-    log:
-        JOBS.log("translate"),
     retries: 0
     localrule: True
     params:
         arguments=JOBS.arguments("translate"),
     shell:
-        JOBS.command("translate") + " {params.arguments:q} > {log:q} 2>&1"
+        JOBS.shell("translate")
 
 
 rule data:

@@ -3,14 +3,12 @@ rule fetch:
         JOBS.needs("fetch"),
     output:
         touch(JOBS.marker("fetch")),
-    log:
-        JOBS.log("fetch"),
     retries: 0
     localrule: True
     params:
         arguments=JOBS.arguments("fetch"),
     shell:
-        JOBS.command("fetch") + " {params.arguments:q} > {log:q} 2>&1"
+        JOBS.shell("fetch")
 
 
 rule embed:
@@ -18,15 +16,14 @@ rule embed:
         JOBS.needs("embed"),
     output:
         touch(JOBS.marker("embed")),
-    log:
-        JOBS.log("embed"),
     threads: JOBS.backlog.threads
+    priority: JOBS.priority("embed")
     resources:
         **JOBS.resources("embed"),
     params:
         arguments=JOBS.arguments("embed"),
     shell:
-        JOBS.command("embed") + " {params.arguments:q} > {log:q} 2>&1"
+        JOBS.shell("embed")
 
 
 rule train:
@@ -34,12 +31,11 @@ rule train:
         JOBS.needs("train"),
     output:
         touch(JOBS.marker("train")),
-    log:
-        JOBS.log("train"),
     threads: JOBS.backlog.threads
+    priority: JOBS.priority("train")
     resources:
         **JOBS.resources("train"),
     params:
         arguments=JOBS.arguments("train"),
     shell:
-        "SEMIBENCH_LOG={log:q} " + JOBS.command("train") + " {params.arguments:q} >> {log:q} 2>&1"
+        JOBS.shell("train")

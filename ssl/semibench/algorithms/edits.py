@@ -18,6 +18,7 @@ RECORD = Path(__file__).with_name("digests.json")
 PACKAGES = ("semibench.algorithms", "semibench.shallow")
 # These find algorithms, and compute nothing.
 UNWATCHED = ("__init__", "edits", "registry")
+DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 
 def edits(modules: Iterable[str]) -> dict[str, str]:
@@ -62,8 +63,7 @@ def _read(module: str) -> tuple[str, set[str]]:
     """Its digest, in which comments, docstrings and layout have no part, and its imports."""
     tree = ast.parse(_files()[module].read_bytes())
     for node in ast.walk(tree):
-        documentable = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
-        if documentable and ast.get_docstring(node) is not None:
+        if isinstance(node, DOCUMENTED) and ast.get_docstring(node) is not None:
             del node.body[0]
     return value_digest(ast.unparse(tree))[:ID_LENGTH], imported_by(tree)
 

@@ -117,14 +117,17 @@ def build_algorithm(recipe: Sequence[AlgorithmPart], task: Task) -> Algorithm:
     return built
 
 
-@cache
 def _edits(kind: type[Algorithm], plugin: str | None) -> dict[str, str]:
     modules = {each.__module__ for each in kind.__mro__}
     if not kind.trains:
         modules.add("semibench.shallow.problem")
-    for file in plugins.files(plugin) if plugin else ():
-        modules |= imported_by(ast.parse(file.read_bytes()))
-    return edits(modules)
+    return edits(modules | _imported_by_plugin(plugin) if plugin else modules)
+
+
+@cache
+def _imported_by_plugin(digest: str) -> set[str]:
+    trees = (ast.parse(file.read_bytes()) for file in plugins.files(digest))
+    return {module for tree in trees for module in imported_by(tree)}
 
 
 @cache

@@ -41,7 +41,7 @@ def flags(
 ) -> list[str]:
     """From the test set's labels, and what the selected checkpoint predicts for it."""
     found = []
-    due, given = _shares(truth, 0), _shares(predicted, truth.max() + 1)
+    due, given = _shares(truth, 0), _shares(predicted, int(truth.max()) + 1)
     if given.max() > due.max() + COLLAPSE * (1 - due.max()):
         found.append("collapsed to one class")
     elif due[given[: len(due)] < LOST * due].sum() >= LOST_EXAMPLES:

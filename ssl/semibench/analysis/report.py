@@ -1,5 +1,6 @@
 """Writing a study's results folder."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from semibench.analysis.tables import TASK, Entry, grouped, measured, runs_table
 from semibench.files import lock, write_json, write_text
 from semibench.study.exhibits import Benchmark
 from semibench.study.plan import Plan
+from semibench.study.reports import INVENTORY, OPTIONS_FILE, check_own, options_of, report_folder
 from semibench.study.workspace import Workspace
 
 # Each takes a second to draw, and a large study has its own exhibits.
@@ -35,12 +37,16 @@ class TaskSection:
 
 def write_report(plan: Plan, workspace: Workspace) -> Path:
     """Write the tables, figures and page, whatever state the runs are in. Returns the page."""
-    folder = workspace.results(plan.name)
-    with lock(folder), style():
-        workspace.check_results(plan.name)
+    with lock(workspace.results(plan.name)), style():
+        folder, options = report_folder(plan, workspace), options_of(plan)
+        check_own(folder)
         folder.mkdir(exist_ok=True)
-        workspace.inventory(plan.name).touch()
+        (folder / INVENTORY).touch()
         results = Results(plan, workspace)
+        if options:
+            write_text(folder / OPTIONS_FILE, f"{options}\n")
+        else:
+            (folder / OPTIONS_FILE).unlink(missing_ok=True)
         _write_numbers(results, folder)
         headlines, tasks = list(findings(results)), list(_tasks(results))
         over_bases = list(remedies(results))
@@ -61,7 +67,7 @@ def write_report(plan: Plan, workspace: Workspace) -> Path:
             *closing,
             *(item for each in chapters.values() for item in each),
         ]
-        _write_items([item for item in items if item], workspace.inventory(plan.name))
+        _write_items([_marked(item, options) for item in items if item], folder / INVENTORY)
         page = render(
             "study",
             plan=plan,
@@ -126,6 +132,13 @@ def _plain_errors(results: Results) -> Iterable[Sheet | Picture]:
         kind="benchmark", name="errors", title=results.plan.name, of=parts, ranks=False
     )
     return () if results.benchmarks else KINDS[table.kind](table, results)
+
+
+def _marked(item: Sheet | Picture, options: str) -> Sheet | Picture:
+    """A table gets pasted without the page that says how it was made."""
+    if options and isinstance(item, Sheet):
+        return dataclasses.replace(item, notes=[*item.notes, f"Made with {options}."])
+    return item
 
 
 def _write_items(items: list[Sheet | Picture], inventory: Path) -> None:

@@ -81,7 +81,7 @@ def random_effect(
         rows = np.flatnonzero(choices == choice)
         lengths = clips.lengths[rows]
         group = Clips(clips.samples[send(rows, device), : lengths.max()], lengths)
-        groups.append(EFFECTS[names[choice]](group, generator, len(rows)))
+        groups.append(EFFECTS[names[int(choice)]](group, generator, len(rows)))
     back = np.argsort(np.argsort(choices, kind="stable"))
     lengths = np.concatenate([group.lengths for group in groups])[back]
     samples = torch.cat([pad_to(group.samples, int(lengths.max())) for group in groups])

@@ -1,4 +1,4 @@
-"""The `semibench` command. Each command imports what it needs, so that `--help` answers at once."""
+"""The `semibench` command. Its modules import lazily, so that `--help` answers at once."""
 
 import io
 import sys

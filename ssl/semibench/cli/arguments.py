@@ -1,15 +1,14 @@
 """The arguments that commands share."""
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from semibench.errors import UserError
-
-if TYPE_CHECKING:
-    from semibench.study.plan import Plan
+lazy from semibench.files import read_json
+lazy from semibench.planning import make_plan
+lazy from semibench.study.plan import Plan
 
 StudyArgument = Annotated[
     str, typer.Argument(metavar="STUDY", help="A name from `list studies`, or a YAML file.")
@@ -24,21 +23,10 @@ Directory = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def load_plan(study: str, overrides: list[str] | None) -> "Plan":
+def load_plan(study: str, overrides: list[str] | None) -> Plan:
     """Plan a study, or read the plan that the workflow has already made."""
     if Path(study).name == "plan.json":
-        from semibench.files import read_json
-        from semibench.study.plan import Plan
-
         if overrides:
             raise UserError("a plan cannot be changed; give `--set` with its study")
         return Plan.parse(read_json(Path(study)), study)
-    from semibench.planning import make_plan
-
     return make_plan(study, overrides or ())
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -6,6 +6,24 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+lazy from huggingface_hub.utils.tqdm import disable_progress_bars
+lazy from PIL import Image
+
+lazy from semibench.cli.terminal import errors, say, show_table, track
+lazy from semibench.comparison import wording
+lazy from semibench.comparison.decoding import inspect
+lazy from semibench.comparison.defaults import choose_preprocessing, prepare_extractor
+lazy from semibench.comparison.learning import Options
+lazy from semibench.comparison.model import Model
+lazy from semibench.comparison.outcome import Inspected
+lazy from semibench.comparison.outcome import compare as compare_candidates
+lazy from semibench.comparison.output import MODEL, PRODUCTS, check_free, check_own, staged
+lazy from semibench.comparison.predicting import predict as write_predictions
+lazy from semibench.comparison.report import candidates_sheet, write_results
+lazy from semibench.intake.collection import Collection
+lazy from semibench.intake.items import Hints
+lazy from semibench.intake.survey import read_items, survey, survey_like
+lazy from semibench.training.hardware import keep_freed_memory
 
 Inputs = Annotated[
     list[str] | None,
@@ -66,13 +84,8 @@ def compare(
     overwrite: Overwrite = False,
 ) -> None:
     """Say whether unlabelled data helps on your own data, and hand back the model to use."""
-    from semibench.cli.terminal import errors, say, show_table, track
-    from semibench.comparison.output import MODEL, PRODUCTS, check_free, staged
-    from semibench.intake.collection import Collection
-    from semibench.intake.items import Hints
-    from semibench.intake.survey import survey, survey_like
-
     sources = [each for each in (data, test, backbone and Path(backbone)) if isinstance(each, Path)]
+    check_own(output)
     check_free([output / name for name in reversed(PRODUCTS)], sources, overwrite)
     hints = Hints(
         label=label,
@@ -89,15 +102,7 @@ def compare(
         reading = survey_like(test, hints.replace(inputs=()), collection.reading, with_labels=True)
         collections.append(Collection.read(test, reading))
 
-    # These take seconds to import, which a mistake in the data need not wait for.
-    from semibench.comparison import wording
-    from semibench.comparison.decoding import inspect
-    from semibench.comparison.defaults import choose_preprocessing, prepare_extractor
-    from semibench.comparison.learning import Options
-    from semibench.comparison.outcome import Inspected, compare
-    from semibench.comparison.report import candidates_sheet, write_results
-
-    _set_up_process()
+    _set_up_process()  # imports PyTorch, which a mistake in the data need not wait for
     modality = collection.reading.modality
     chosen: Any = depth.value
     options = Options(chosen, algorithms or (), seed, {"steps": steps} if steps else {})
@@ -107,7 +112,7 @@ def compare(
     extractor = prepare_extractor(preprocessing, training, backbone)
     setting += say(wording.chosen(extractor, options.candidates(extractor)))
     with staged(output) as folder:
-        outcome = compare(own, next(iter(tests), None), extractor, options, track)
+        outcome = compare_candidates(own, next(iter(tests), None), extractor, options, track)
         outcome.model.save(folder / MODEL, collection.reading)
         write_results(outcome, collection, setting, folder)
 
@@ -129,31 +134,17 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Label new data with a model from `compare`."""
-    from semibench.cli.terminal import say, track
-    from semibench.comparison.output import check_free
-
     check_free([output], [data], overwrite)
-
-    from semibench.comparison.model import Model
-    from semibench.comparison.predicting import predict
-    from semibench.intake.items import Hints
-    from semibench.intake.survey import read_items, survey_like
 
     _set_up_process()
     loaded, learnt = Model.load(model)
     hints = Hints(inputs=tuple(inputs or ()), encoding=encoding)
     items = read_items(data, survey_like(data, hints, learnt, with_labels=False), with_labels=False)
-    predict(loaded, track(items, "Predicting", None), output)
+    write_predictions(loaded, track(items, "Predicting", None), output)
     say([f"Predictions: {output}"])
 
 
 def _set_up_process() -> None:
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-    from PIL import Image
-
-    from semibench.cli.terminal import errors
-    from semibench.training.hardware import keep_freed_memory
-
     keep_freed_memory()
     # Pillow warns from half of the size at which it refuses.
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)

@@ -4,16 +4,29 @@ import csv
 import os
 import time
 from collections.abc import Mapping
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
-from semibench.cli.arguments import Overrides, StudyArgument, load_plan, usable_cores
+from semibench.cli.arguments import Overrides, StudyArgument, load_plan
 from semibench.errors import WARNING_PREFIX, UserError, look_up
-from semibench.interrupts import Interruption
+from semibench.interrupts import Interruption, Stopped, in_slurm_job
 from semibench.logs import MISSING_RUNS
-
-T = TypeVar("T")
+lazy from semibench.analysis.report import write_report
+lazy from semibench.cli.terminal import training_progress
+lazy from semibench.data.download import download as download_dataset
+lazy from semibench.data.prepare import prepare_planned
+lazy from semibench.data.splits import write_splits
+lazy from semibench.data.store import COPIES, read_manifest
+lazy from semibench.data.whitening import fit_whitening
+lazy from semibench.embedding import write_embedding
+lazy from semibench.models.fetch import fetch as fetch_weights
+lazy from semibench.pinning import pin_data, pin_runs
+lazy from semibench.pinning import restore as restore_pinned
+lazy from semibench.study.workspace import Workspace
+lazy from semibench.tracking import sync
+lazy from semibench.training.job import run_job
+lazy from semibench.translating import translate as back_translate
 
 Keys = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY]...", help="Which ones; by default all.")
@@ -22,13 +35,10 @@ Keys = Annotated[
 
 def download(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) -> None:
     """Download and unpack datasets into data/raw."""
-    from semibench.data.download import download
-    from semibench.study.workspace import Workspace
-
     plan = load_plan(study, overrides)
     for dataset in _chosen("dataset", keys, plan.datasets):
         if dataset.downloads:
-            download(dataset, Workspace(), plan.execution.mirror)
+            download_dataset(dataset, Workspace(), plan.execution.mirror)
 
 
 def prepare(
@@ -40,13 +50,9 @@ def prepare(
     ] = None,
 ) -> None:
     """Decode datasets into data/prepared."""
-    from semibench.data.prepare import prepare_planned
-    from semibench.data.store import COPIES, read_manifest
-    from semibench.study.workspace import Workspace
-
     plan, workspace = load_plan(study, overrides), Workspace()
     for dataset in _chosen("dataset", keys, plan.datasets):
-        store = prepare_planned(dataset, plan, workspace, threads or usable_cores())
+        store = prepare_planned(dataset, plan, workspace, threads or os.process_cpu_count() or 1)
         if copies := read_manifest(store).test_copies:
             typer.echo(
                 f"{WARNING_PREFIX}{dataset.name}: {copies:,} test examples are in the training "
@@ -56,9 +62,6 @@ def prepare(
 
 def split(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) -> None:
     """Draw the labelled sets of datasets into data/splits."""
-    from semibench.data.splits import write_splits
-    from semibench.study.workspace import Workspace
-
     plan = load_plan(study, overrides)
     for dataset in _chosen("dataset", keys, plan.datasets):
         write_splits(plan.splits(dataset.key), Workspace())
@@ -66,19 +69,13 @@ def split(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) 
 
 def fetch(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) -> None:
     """Copy pretrained weights into data/backbones."""
-    from semibench.models.fetch import fetch
-    from semibench.study.workspace import Workspace
-
     plan = load_plan(study, overrides)
     for weights in _chosen("model", keys, plan.remote_weights):
-        fetch(weights, Workspace(), plan.execution.mirror)
+        fetch_weights(weights, Workspace(), plan.execution.mirror)
 
 
 def whiten(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) -> None:
     """Fit ZCA whitening into data/derived."""
-    from semibench.data.whitening import fit_whitening
-    from semibench.study.workspace import Workspace
-
     workspace = Workspace()
     for spec in _chosen("whitening", keys, load_plan(study, overrides).whitenings):
         fit_whitening(spec, workspace.store(spec.dataset), workspace.derived(spec))
@@ -92,19 +89,21 @@ def translate(
     shards: Annotated[int, typer.Option(min=1, help="How many shares there are.")] = 1,
 ) -> None:
     """Back-translate training texts into data/derived. It continues where it was stopped."""
-    from semibench.study.workspace import Workspace
-    from semibench.translating import translate
-
     plan = load_plan(study, overrides)
-    for spec in _chosen("translation", keys, plan.translations):
-        translate(spec, plan, Workspace(), None if shard is None else (shard, shards))
+    share = None if shard is None else (shard, shards)
+    # Elsewhere a signal may end it at once, since that loses one block at most.
+    stop = Interruption() if in_slurm_job() else None
+    try:
+        for spec in _chosen("translation", keys, plan.translations):
+            back_translate(spec, plan, Workspace(), share, stop)
+    except Stopped as stopped:
+        assert stop
+        typer.echo(stopped)
+        raise typer.Exit(stop.leave(stopped.stalled)) from None
 
 
 def embed(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) -> None:
     """Compute frozen backbones' features into data/derived."""
-    from semibench.embedding import write_embedding
-    from semibench.study.workspace import Workspace
-
     plan = load_plan(study, overrides)
     for spec in _chosen("embedding", keys, plan.embeddings):
         write_embedding(spec, plan, Workspace())
@@ -113,10 +112,6 @@ def embed(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) 
 def train(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) -> None:
     """Train runs into results/runs. One that fails does not stop the others."""
     stop = Interruption()  # first, because the scheduler warns only once
-
-    from semibench.cli.terminal import training_progress
-    from semibench.study.workspace import Workspace
-    from semibench.training.job import run_job
 
     plan, workspace = load_plan(study, overrides), Workspace()
     runs = {run.key: run for run in _chosen("run", keys, plan.runs)}
@@ -127,9 +122,6 @@ def train(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) 
 
 def report(study: StudyArgument, overrides: Overrides = None) -> None:
     """Score the runs, and write the tables, figures and report.html. Fails if a run is missing."""
-    from semibench.analysis.report import write_report
-    from semibench.study.workspace import Workspace
-
     page = write_report(load_plan(study, overrides), Workspace())
     typer.echo(page)
     with page.with_name("runs.csv").open(encoding="utf-8", newline="") as stream:
@@ -147,13 +139,9 @@ def track(
     ] = None,
 ) -> None:
     """Copy the runs to MLflow: mlflow.db, or MLFLOW_TRACKING_URI if that is set."""
-    from semibench.study.workspace import Workspace
-
     plan, workspace = load_plan(study, overrides), Workspace()
 
     def attempt(keys: list[str]) -> bool:
-        from semibench.tracking import sync  # slow to import, and a short study never needs it here
-
         try:
             typer.echo(f"{sync(plan, workspace, keys)} runs sent to MLflow")
         except Exception as error:  # its stores and transports share no base class
@@ -180,18 +168,12 @@ def pin(
     data: Annotated[bool, typer.Option("--data", help="Its data, in place of its runs.")] = False,
 ) -> None:
     """Copy a study's runs to results/pinned, or its data to data/pinned, for DVC."""
-    from semibench.pinning import pin_data, pin_runs
-    from semibench.study.workspace import Workspace
-
     (pin_data if data else pin_runs)(load_plan(study, overrides), Workspace())
 
 
 def restore(study: StudyArgument, overrides: Overrides = None) -> None:
     """After `dvc pull`, take over the pinned data and runs that are missing here."""
-    from semibench.pinning import restore
-    from semibench.study.workspace import Workspace
-
-    typer.echo(f"{restore(load_plan(study, overrides), Workspace())} runs restored")
+    typer.echo(f"{restore_pinned(load_plan(study, overrides), Workspace())} runs restored")
 
 
 def _outlived_by(parent: int, seconds: float) -> bool:
@@ -218,5 +200,5 @@ STEPS = (
 )
 
 
-def _chosen(kind: str, keys: list[str] | None, entries: Mapping[str, T]) -> list[T]:
+def _chosen[T](kind: str, keys: list[str] | None, entries: Mapping[str, T]) -> list[T]:
     return [look_up(kind, key, entries) for key in keys or entries]

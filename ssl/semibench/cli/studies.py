@@ -6,7 +6,7 @@ import os
 import shlex
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -16,13 +16,19 @@ from semibench.cli.arguments import (
     Overrides,
     StudyArgument,
     load_plan,
-    usable_cores,
 )
 from semibench.errors import look_up
-
-if TYPE_CHECKING:
-    from semibench.study.plan import Plan
-    from semibench.study.preview import RunState
+lazy from semibench.algorithms.registry import Registry
+lazy from semibench.analysis.rank_file import GROUPS, rank_file
+lazy from semibench.cli import terminal
+lazy from semibench.cli.overview import show_plan, show_ranks, show_status
+lazy from semibench.cli.terminal import errors
+lazy from semibench.study import catalogue
+lazy from semibench.study.plan import Plan
+lazy from semibench.study.preview import Preview, RunState
+lazy from semibench.study.workspace import Workspace
+lazy from semibench.workflow.backlog import pending_runs
+lazy from semibench.workflow.launch import launch
 
 
 def run(
@@ -44,11 +50,6 @@ def run(
     ] = None,
 ) -> None:
     """Run a study from raw files to its report. Finished runs are not trained again."""
-    from semibench.backlog import pending_runs
-    from semibench.cli import terminal
-    from semibench.launch import launch
-    from semibench.study.workspace import Workspace
-
     planned, workspace = load_plan(study, overrides), Workspace()
     planned = planned.replace(
         chosen=[look_up("run", key, planned.runs).key for key in only_runs or ()]
@@ -62,7 +63,7 @@ def run(
         outcome = terminal.Outcome(planned, workspace)
         pending = pending_runs(planned, workspace)
         with terminal.training_progress(pending, workspace, workspace.logs(planned.name)):
-            status = launch(planned, workspace, cores or usable_cores(), profile)
+            status = launch(planned, workspace, cores or os.process_cpu_count() or 1, profile)
         complete = outcome.show(failed=status != 0, shown_root=directory)
     raise typer.Exit(0 if complete else 1)
 
@@ -74,8 +75,6 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Show a study's runs, which are done, and what the rest will cost."""
-    from semibench.cli.overview import show_plan
-
     planned = load_plan(study, overrides)
     states = _states(planned, directory)
     if as_json:
@@ -92,10 +91,6 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show which runs are done, running and failed, with causes, logs and the time left."""
-    from semibench.cli.overview import show_status
-    from semibench.cli.terminal import errors
-    from semibench.study.workspace import Workspace
-
     planned = load_plan(study, overrides)
     states = list(_states(planned, directory).values())
     if as_json:
@@ -110,12 +105,8 @@ def status(
         errors.print(f"The last call had other runs. For those: {command}", soft_wrap=True)
 
 
-def _states(planned: "Plan", directory: Path) -> "dict[str, RunState]":
+def _states(planned: Plan, directory: Path) -> dict[str, RunState]:
     """Of the study's runs, and of the parents that those have or still need."""
-    from semibench.backlog import pending_runs
-    from semibench.study.preview import Preview
-    from semibench.study.workspace import Workspace
-
     workspace = Workspace(directory)
     wanted = planned.reported | pending_runs(planned, workspace).keys()
     preview = Preview(planned, workspace)
@@ -136,9 +127,6 @@ def rank(
     as_json: AsJson = False,
 ) -> None:
     """Rank the algorithms in anyone's table of results, and test their differences."""
-    from semibench.analysis.rank_file import GROUPS, rank_file
-    from semibench.cli.overview import show_ranks
-
     rows = rank_file(table, higher_is_better)
     if as_json:
         typer.echo(json.dumps(rows, indent=2))
@@ -156,15 +144,9 @@ class Kind(StrEnum):
 
 def list_catalogue(kind: Kind, as_json: AsJson = False) -> None:
     """Show what a study can name."""
-    from semibench.cli import terminal
-
     if kind is Kind.algorithms:
-        from semibench.algorithms.registry import Registry
-
         entries = Registry().describe()
     else:
-        from semibench.study import catalogue
-
         entries = [{"name": name, **entry} for name, entry in catalogue.entries(kind).items()]
     if as_json:
         typer.echo(json.dumps(entries, indent=2))

@@ -6,9 +6,8 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from rich import box
 from rich.console import Console, Group
@@ -17,14 +16,13 @@ from rich.progress import Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
-from semibench.backlog import pending_runs
 from semibench.errors import ERROR_PREFIX
 from semibench.logs import notices
 from semibench.meter import shown_in
 from semibench.study.plan import Plan, RunSpec, task_title
+from semibench.study.reports import report_folder
 from semibench.study.workspace import Workspace
-
-T = TypeVar("T")
+from semibench.workflow.backlog import pending_runs
 
 POLL_SECONDS = 1
 MOST_TASKS_SHOWN = 6
@@ -55,7 +53,7 @@ def say(lines: Iterable[str]) -> list[str]:
     return said
 
 
-def track(items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
+def track[T](items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
     """A bar with the time left, or the count so far where the total is unknown."""
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())
     if total is None:
@@ -98,8 +96,7 @@ def training_progress(
                 for log in (logs.glob("*/*.log") if logs else ())
                 if log.parent.name != "train" and log.stat().st_mtime > began
             )
-            with suppress(FileNotFoundError):  # Snakemake removes a log when it retries the job
-                live.update(Group(bar, *(Text(line) for line in map(shown_in, recent) if line)))
+            live.update(Group(bar, *(Text(line) for line in map(shown_in, recent) if line)))
 
     follower = threading.Thread(target=follow)
     with live:
@@ -115,7 +112,7 @@ class Outcome:
     """What one invocation of the workflow wrote. Create it before the workflow starts."""
 
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
-        self._logs, self._results = workspace.logs(plan.name), workspace.results(plan.name)
+        self._logs, self._results = workspace.logs(plan.name), report_folder(plan, workspace)
         self._before = self._modified()
         left = sum(not workspace.run(key).finished for key in pending_runs(plan, workspace))
         console.print(f"{plan.name}: {len(plan.runs)} runs, {left} to train")

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import torch
 from PIL import Image
@@ -16,8 +16,6 @@ from semibench.errors import UserError
 from semibench.intake.items import Source
 from semibench.study.datasets import Modality
 
-T = TypeVar("T")
-
 CHECKED_SIDE = 32
 FILES_AT_ONCE = 64
 MOST_FAULTS_SHOWN = 5
@@ -26,10 +24,10 @@ MOST_FAULTS_SHOWN = 5
 class Track(Protocol):
     """Shows the progress through some items."""
 
-    def __call__(self, items: Iterable[T], title: str, total: int | None) -> Iterable[T]: ...
+    def __call__[T](self, items: Iterable[T], title: str, total: int | None) -> Iterable[T]: ...
 
 
-def untracked(items: Iterable[T], title: str, total: int | None) -> Iterable[T]:
+def untracked[T](items: Iterable[T], title: str, total: int | None) -> Iterable[T]:
     return items
 
 
@@ -50,7 +48,7 @@ def decoded(source: Source, modality: Modality, side: int) -> Row:
     return source
 
 
-def side_by_side(function: Callable[[Source], T], sources: Sequence[Source]) -> Iterator[T]:
+def side_by_side[T](function: Callable[[Source], T], sources: Sequence[Source]) -> Iterator[T]:
     """In threads if there are files, whose decoders let other threads run."""
     if not isinstance(sources[0], Path):
         yield from map(function, sources)

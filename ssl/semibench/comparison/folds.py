@@ -49,7 +49,7 @@ def cross_validate(
 ) -> Trial:
     """Examples of one unit stay together: it is held out of the labelled set and the pool alike."""
     labels, count = examples.labels, len(examples.labels)
-    folds = min(FOLDS, np.bincount(labels).max(), len(np.unique(units[:count])))
+    folds = min(FOLDS, int(np.bincount(labels).max()), len(np.unique(units[:count])))
     tunes = any(each.depth != "frozen" for each in candidates)
     repeats = 1 if tunes else int(np.clip(round(PREDICTIONS / count), 1, MOST_REPEATS))
     logits = {each: np.empty((repeats, count, examples.classes), "f") for each in candidates}
@@ -65,4 +65,4 @@ def cross_validate(
                     yield each
 
     list(track(fits(), "Cross-validating", repeats * folds * len(candidates)))
-    return Trial(logits, labels, units[:count], int(folds))
+    return Trial(logits, labels, units[:count], folds)

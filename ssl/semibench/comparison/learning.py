@@ -74,7 +74,8 @@ def gather_examples(
         some = np.random.default_rng(0).permutation(len(labels))[:VIEWED_LABELLED]
         viewed = np.concatenate([some, np.arange(len(labels), usable)])
         cached = cached.repeat(1 + len(DRAWS), 1)
-        cached[viewed, 1:] = extractor.features([sources[row] for row in viewed], DRAWS, track)
+        chosen = [sources[row] for row in viewed.tolist()]
+        cached[viewed, 1:] = extractor.features(chosen, DRAWS, track)
     classes = int(labels.max()) + 1
     return Examples(
         sources, cached, usable, labels, classes, extractor, options.seed, options.training

@@ -15,19 +15,20 @@ from scipy.special import softmax
 from semibench.comparison.candidates import Candidate, Examples, Fitted
 from semibench.comparison.decoding import Track, untracked
 from semibench.comparison.extractor import Extractor, Preprocessing
+from semibench.comparison.output import BACKBONE, BACKBONE_DIGESTS, CARD, LEARNT
 from semibench.data.store import Floats
 from semibench.errors import UserError
-from semibench.files import build_sealed, verified_digest, write_json
+from semibench.files import SEAL, build_sealed, file_digests, read_json, verified_digest, write_json
 from semibench.intake.items import Reading, Source
 from semibench.models.adapters import add_adapters
 from semibench.models.checkpoints import WEIGHTS_FILE, encoder_part, read_checkpoint
+from semibench.models.encoder import Encoder
 from semibench.models.fetch import DESCRIPTIONS, TENSORS
 from semibench.models.frozen import standardised
 from semibench.shallow.heads import Head
 from semibench.study.settings import Stored
 from semibench.study.training import Depth
 
-CARD, LEARNT, BACKBONE = "model.json", "learnt.safetensors", "backbone"
 ROWS_AT_ONCE = 4096
 
 
@@ -88,9 +89,7 @@ class Model:
         tensors = {f"head.{name}": torch.tensor(each) for name, each in self.head._asdict().items()}
         if self.centre is not None:
             tensors["centre"] = torch.tensor(self.centre)
-        # Weights that were not trained are in the backbone's own files.
-        fixed = {n for n, _ in encoder.named_parameters() if depth != "full" and "lora_" not in n}
-        state = {name: each for name, each in encoder.state_dict().items() if name not in fixed}
+        state = _learnt(encoder, depth)
         tensors |= {f"encoder.{n}": each.cpu().contiguous().clone() for n, each in state.items()}
         card = Card(
             classes=tuple(self.classes),
@@ -106,6 +105,7 @@ class Model:
             write_json(partial / CARD, card.model_dump(mode="json"))
             if self.extractor.weights:
                 _copy_backbone(self.extractor.weights, partial / BACKBONE)
+                write_json(partial / BACKBONE_DIGESTS, file_digests(partial / BACKBONE))
 
         build_sealed(folder, fill)
 
@@ -115,10 +115,7 @@ class Model:
         folder = folder / "model" if (folder / "model" / CARD).is_file() else folder
         if not (folder / CARD).is_file():
             raise UserError(f"{folder} is not a model from `semibench compare`: it has no {CARD}")
-        try:
-            verified_digest(folder, only=[CARD, LEARNT])
-        except UserError:
-            raise UserError(f"{folder} is damaged: its files are not as they were saved") from None
+        _check_files(folder)
         card, tensors = Card.read(folder / CARD), load_file(folder / LEARNT)
         weights = folder / BACKBONE if card.preprocessing.backbone else None
         if weights and not weights.is_dir():
@@ -126,11 +123,43 @@ class Model:
         extractor = Extractor.build(card.preprocessing, weights)
         if card.lora_rank:
             add_adapters(extractor.encoder, card.lora_rank)
-        extractor.encoder.load_state_dict(encoder_part(tensors), strict=False)
+        _load_learnt(extractor.encoder, encoder_part(tensors), card.depth, folder)
         head = Head(tensors["head.weight"].numpy(), tensors["head.bias"].numpy())
         centre = tensors["centre"].numpy() if "centre" in tensors else None
         candidate = Candidate(card.algorithm, card.depth)
         return cls(card.classes, candidate, extractor, head, centre), card.reading
+
+
+def _learnt(encoder: Encoder, depth: Depth) -> dict[str, torch.Tensor]:
+    """Weights that were not trained are in the backbone's own files."""
+    fixed = {n for n, _ in encoder.named_parameters() if depth != "full" and "lora_" not in n}
+    return {name: each for name, each in encoder.state_dict().items() if name not in fixed}
+
+
+def _load_learnt(
+    encoder: Encoder, saved: dict[str, torch.Tensor], depth: Depth, folder: Path
+) -> None:
+    expected = {name: each.shape for name, each in _learnt(encoder, depth).items()}
+    found = {name: each.shape for name, each in saved.items()}
+    if odd := sorted({name for name, _ in expected.items() ^ found.items()}):
+        raise UserError(
+            f"{folder} does not fit its backbone: {len(odd)} weights are missing, surplus or of "
+            f"another shape, such as {odd[0]}; run `semibench compare` again"
+        )
+    encoder.load_state_dict(encoder.state_dict() | saved)
+
+
+def _check_files(folder: Path) -> None:
+    """The first release recorded no digests of the backbone."""
+    damaged = UserError(f"{folder} is damaged: its files are not as they were saved")
+    sealed = read_json(folder / SEAL)
+    try:
+        verified_digest(folder, only={CARD, LEARNT, *sealed})
+    except (UserError, FileNotFoundError):
+        raise damaged from None
+    has_digests = BACKBONE_DIGESTS in sealed and (folder / BACKBONE).is_dir()
+    if has_digests and file_digests(folder / BACKBONE) != read_json(folder / BACKBONE_DIGESTS):
+        raise damaged
 
 
 def _copy_backbone(origin: Path, folder: Path) -> None:

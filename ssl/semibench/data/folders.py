@@ -53,12 +53,28 @@ def modality_of(name: str) -> Modality | None:
 
 
 def walk(root: Path) -> Iterator[tuple[str, Path]]:
+    """Links are followed, but not round a loop."""
+    # For each folder: the real places of those that lead to it, and its own.
+    routes = {root: [root.resolve()]}
     for folder, subfolders, names in os.walk(root, onerror=_refuse, followlinks=True):
-        subfolders[:] = filter(_is_visible, subfolders)
         parent = Path(folder)
+        route = routes.pop(parent)
+        for name in filter(_is_visible, subfolders):
+            if not _leads_back(parent / name, real := (parent / name).resolve(), route):
+                routes[parent / name] = [*route, real]
+        subfolders[:] = [name for name in subfolders if parent / name in routes]
         prefix = "".join(f"{name}/" for name in parent.relative_to(root).parts)
         for name in filter(_is_visible, names):
             yield tidy(prefix + name), parent / name
+
+
+def _leads_back(link: Path, real: Path, route: list[Path]) -> bool:
+    """A link to a folder that holds it adds nothing. Any other loop leaves labels in doubt."""
+    if real in route and route[-1].is_relative_to(real):
+        return True
+    if any(each.is_relative_to(real) for each in route):
+        raise UserError(f"{link} closes a loop of symbolic links, by leading to {real}; remove it")
+    return False
 
 
 def _is_visible(name: str) -> bool:

@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -22,8 +21,6 @@ from semibench.meter import meter
 from semibench.study.datasets import DatasetSpec
 from semibench.study.plan import Plan
 from semibench.study.workspace import Workspace
-
-T = TypeVar("T")
 
 # Enough for a task to outweigh the cost of sending it to another process.
 EXAMPLES_PER_TASK = {"image": 128, "audio": 8}
@@ -68,11 +65,6 @@ def _metered(examples: Iterable[Example], title: str, total: int | None) -> Iter
             bar.update()
 
 
-def _batched(items: Iterator[T], size: int) -> Iterator[list[T]]:
-    while batch := list(itertools.islice(items, size)):
-        yield batch
-
-
 def _decoded(
     examples: Iterator[Example], dataset: DatasetSpec, source: Path, threads: int
 ) -> Iterator[Example]:
@@ -89,7 +81,9 @@ def _decoded(
         yield from (_decode(example, dataset, side) for example in examples)
         return
     with Parallel(threads, return_as="generator", batch_size=1, max_nbytes=None) as parallel:
-        for tasks in _batched(_batched(examples, size), threads * TASKS_PER_WORKER):
+        for tasks in itertools.batched(
+            itertools.batched(examples, size), threads * TASKS_PER_WORKER
+        ):
             results = parallel(delayed(_decode_all)(task, dataset, side) for task in tasks)
             yield from itertools.chain.from_iterable(results)
 

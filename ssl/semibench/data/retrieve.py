@@ -7,6 +7,7 @@ import time
 import zipfile
 import zlib
 from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -22,6 +23,8 @@ ATTEMPTS = 4
 FIRST_PAUSE_SECONDS = 2.0
 TIMEOUT_SECONDS = 30
 BLOCK = 2**16
+# Zenodo refuses the User-Agent that requests sends by default.
+HEADERS = {"User-Agent": f"semibench/{version('semibench')}", "Accept-Encoding": "identity"}
 TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
 NETWORK_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError)
@@ -104,23 +107,29 @@ def _addresses(download: Download, folder: Path, mirror: str | None) -> list[tup
 
 
 def _transfer(url: str, partial: Path, edition: Source) -> None:
-    for attempt in range(ATTEMPTS):
+    """Only attempts that get no further than the ones before them count as failed."""
+    failures, furthest = 0, _resumable_bytes(partial, edition)
+    while True:
         try:
             return _stream(url, partial, edition)
         except NETWORK_ERRORS:
-            if attempt + 1 == ATTEMPTS:
+            held = _resumable_bytes(partial, edition)
+            failures, furthest = (0, held) if held > furthest else (failures + 1, furthest)
+            if failures == ATTEMPTS:
                 raise
-            time.sleep(FIRST_PAUSE_SECONDS * 2**attempt)
-    return None
+            time.sleep(FIRST_PAUSE_SECONDS * 2 ** max(0, failures - 1))
+
+
+def _resumable_bytes(partial: Path, edition: Source) -> int:
+    """Only a checksum would notice the halves of two versions."""
+    return partial.stat().st_size if partial.exists() and edition.has_checksum else 0
 
 
 def _stream(url: str, partial: Path, edition: Source) -> None:
     """urllib3 raises an error if fewer bytes arrive than were announced."""
-    # Only a checksum would notice the halves of two versions.
-    held = partial.stat().st_size if partial.exists() and edition.has_checksum else 0
     # From the last byte held, because servers refuse a range that is empty.
-    start = max(0, held - 1)
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+    start = max(0, _resumable_bytes(partial, edition) - 1)
+    headers = HEADERS | ({"Range": f"bytes={start}-"} if start else {})
     with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
         if response.status_code == 416:  # longer than the file
             partial.unlink()

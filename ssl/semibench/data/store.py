@@ -112,7 +112,7 @@ def renumbered(labels: Rows, classes: Rows) -> Rows:
     """The store's labels as positions in `classes`, `OTHER_CLASS` or `UNLABELLED`."""
     positions = np.full(max(labels.max(), classes.max()) + 2, OTHER_CLASS)
     positions[classes], positions[UNLABELLED] = np.arange(len(classes)), UNLABELLED
-    return positions[labels]
+    return np.asarray(positions[labels])
 
 
 def read_manifest(folder: Path) -> Manifest:

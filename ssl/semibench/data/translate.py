@@ -27,6 +27,7 @@ class Blocks:
         self._spec, self._folder = spec, folder
         self._texts, parts = Column.open(store, "inputs"), read_truth(store).parts
         rows = training_rows(parts)
+        self.texts = len(spec.routes) * len(rows)
         starts = range(0, len(rows), TEXTS_PER_BLOCK)
         self._blocks: list[Rows] = [rows[at : at + TEXTS_PER_BLOCK] for at in starts]
         # Named after the data, so that blocks of a store that was since remade are never mixed in.

@@ -11,6 +11,7 @@ from semibench.data.retrieve import first_use_record, retrieve
 from semibench.errors import UserError
 from semibench.files import build_sealed
 from semibench.study.backbones import Weights
+from semibench.study.catalogue import pinned_revision
 from semibench.study.workspace import Workspace
 
 DESCRIPTIONS = ("*.json", "*.txt", "*.model", "*.spm")
@@ -59,7 +60,7 @@ def _snapshot(weights: Weights) -> Path:
         for tensors in TENSORS:
             folder = snapshot_download(
                 str(weights.repository),
-                revision=weights.revision,
+                revision=weights.revision or pinned_revision(str(weights.repository)),
                 allow_patterns=[tensors, *DESCRIPTIONS],
                 ignore_patterns="*/*",
             )

@@ -22,7 +22,7 @@ class Head(NamedTuple):
     bias: Floats  # [C]
 
     def logits(self, features: Floats) -> Floats:
-        return features @ self.weight.T + self.bias
+        return np.asarray(features @ self.weight.T + self.bias)
 
     def probabilities(self, features: Floats) -> Floats:
         return np.asarray(softmax(self.logits(features), 1))
@@ -50,7 +50,7 @@ def logistic(features: Floats, labels: Rows, weights: Floats, classes: int, pena
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("ignore", "The number of unique classes")
         model = LogisticRegression(max_iter=MOST_ITERATIONS)
-        # The weights carry the strength, because its own argument depends on the version.
+        # Scaling the examples' weights has the same effect as setting C.
         model.fit(features, labels, strength * weights / weights.sum())
     head.weight[present], head.bias[present] = (
         shares[:, None] * model.coef_,

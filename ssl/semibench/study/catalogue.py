@@ -34,6 +34,11 @@ def published(name: str) -> dict[str, list[dict[str, str]]]:
     return dict(tables)
 
 
+def pinned_revision(repository: str) -> str | None:
+    revision: str | None = read_yaml(CONFIG / "revisions.yaml").get(repository)
+    return revision
+
+
 def study_file(study: str, folder: Path = Path()) -> Path:
     """The file that a study's name or path stands for."""
     if (folder / study).is_file():

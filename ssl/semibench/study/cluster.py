@@ -21,6 +21,8 @@ class Cluster(Settings):
     gpu_model: str | None = None
     gpus_per_node: PositiveInt = 4
     cpus_per_gpu: PositiveInt = 4
+    # The most jobs that one call has in the queue at once.
+    max_jobs: PositiveInt = 200
     # The longest time that a job asks for. A run that needs more takes several such slots.
     slot_minutes: PositiveInt = 240
     # How long before a slot's end its run is told to save. SLURM can be a minute earlier still.

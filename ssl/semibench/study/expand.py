@@ -31,6 +31,8 @@ def expand(file: Path, overrides: Sequence[str], resolver: Resolver) -> Plan:
         name=outline.study.name,
         description=outline.study.description,
         overrides=tuple(outline.changes),
+        options=tuple(outline.options),
+        files=tuple(map(str, outline.files)),
         execution=outline.study.execution,
         chapters=tuple(chapters),
         cells=tuple(cells),

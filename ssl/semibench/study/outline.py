@@ -101,34 +101,54 @@ class Outline:
     study: Study
     # The overrides that change the experiment, as a report may show them.
     changes: list[str]
+    # Those of `--set` that change which runs are reported.
+    options: list[str]
+    files: list[Path] = field(default_factory=list)
     grids: dict[str, Grid] = field(default_factory=dict)
     chapters: dict[str, Chapter] = field(default_factory=dict)
     plugins: list[str] = field(default_factory=list)
 
 
 def read_outline(file: Path, overrides: Sequence[str]) -> Outline:
-    study_wide, layers, changes = [], [], []
+    study_wide, layers, changes, options = [], [], [], []
     for override in overrides:
         written = parse_override(override)
-        tree = anchor_paths(written, Path.cwd())
+        tree = _anchor_files(anchor_paths(written, Path.cwd()))
         if tree.keys() <= Layer.model_fields.keys():
             layers.append(Layer.parse(tree).tree())
         else:
             study_wide.append(tree)
+        # Reports get shared, so they do not say where files lie.
+        has_path = tree != anchor_paths(written, Path("/")) or "/" in override
+        shown = f"{override.partition('=')[0]}=…" if has_path else override
         if not tree.keys() <= INCIDENTAL_KEYS:
-            # Reports get shared, so they do not say where files lie.
-            has_path = tree != anchor_paths(written, Path("/")) or "/" in override
-            changes.append(f"{override.partition('=')[0]}=…" if has_path else override)
+            changes.append(shown)
+        if not tree.keys() <= INCIDENTAL_KEYS - {"only"}:
+            options.append(shown)
     study = _read(file, study_wide)
     if study.name.casefold() in ("runs", "pinned"):
         raise UserError(f"results/{study.name} serves all studies; give the study another `name`")
-    outline = Outline(study, changes)
+    outline = Outline(study, changes, options)
     forced = {key for tree in study_wide for key in tree} & GRID_KEYS
     _gather(outline, study, [file.resolve()], _fields(study, forced), [merge(layers)])
     for key in (override.partition("=")[0].strip() for override in overrides):
         if all(key in grid.part.sweep for grid in outline.grids.values()):
             raise UserError(f"the study sweeps {key}; to change its values, set `sweep`")
     return outline
+
+
+def _anchor_files(override: Tree) -> Tree:
+    """In `--set`, the files under `plugins` and `include` are read from the current folder."""
+
+    def anchored(name: object) -> object:
+        is_file = isinstance(name, str) and name.endswith((".py", ".yaml", ".yml"))
+        return str(local_path(str(name), Path.cwd())) if is_file else name
+
+    return override | {
+        key: list(map(anchored, value)) if isinstance(value, list) else anchored(value)
+        for key, value in override.items()
+        if key in ("plugins", "include")
+    }
 
 
 def _read(file: Path, overrides: Sequence[Tree] = ()) -> Study:
@@ -153,6 +173,7 @@ def _gather(
     ]
     if not catalogue.ships(files[-1]):
         outline.changes += _departures(study)
+        outline.files.append(files[-1])
     names = []
     for reference in study.include:
         file = catalogue.study_file(reference, folder).resolve()

@@ -156,7 +156,11 @@ class Chapter(Settings):
 class Plan(Settings):
     name: Name
     description: str
+    # How it departs from the study or protocol as written, and the `--set` that chose its cells.
     overrides: tuple[str, ...]
+    options: tuple[str, ...] = ()
+    # The user's own study files that it was read from.
+    files: tuple[str, ...] = ()
     execution: Execution
     chapters: tuple[Chapter, ...]
     cells: tuple[Cell, ...]

@@ -1,14 +1,12 @@
 """The line between expanding a study, which imports no torch, and the machine that plans it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from semibench.study.backbones import BackboneSpec, Weights
 from semibench.study.datasets import DatasetSpec, Modality
 from semibench.study.layers import Tree
 from semibench.study.plan import AlgorithmPart
-
-W = TypeVar("W", bound=Weights)
 
 
 class Resolver(Protocol):
@@ -44,7 +42,7 @@ class Resolver(Protocol):
     def dataset(self, spec: DatasetSpec) -> DatasetSpec:
         """The dataset, with a local path replaced by the digest of its content."""
 
-    def weights(self, weights: W) -> W:
+    def weights[W: Weights](self, weights: W) -> W:
         """Likewise."""
 
     def backbone(self, section: Tree) -> BackboneSpec:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from semibench.errors import UserError
 from semibench.study.backbones import Weights
 from semibench.study.datasets import DatasetSpec
 from semibench.study.derived import Derived
@@ -46,19 +45,6 @@ class Workspace:
 
     def results(self, study: str) -> Path:
         return self.root / "results" / study
-
-    def inventory(self, study: str) -> Path:
-        """Lists the tables and figures of the last report, and marks its folder as ours."""
-        return self.results(study) / ".written"
-
-    def check_results(self, study: str) -> None:
-        for file in (
-            self.results(study) / each for each in ("report.html", "runs.csv", "summary.csv")
-        ):
-            if file.exists() and not self.inventory(study).exists():
-                raise UserError(
-                    f"{file} is not from semibench; move it, or give the study another `name`"
-                )
 
     def logs(self, study: str) -> Path:
         return self.root / "logs" / study

@@ -1,25 +1,34 @@
 """Choosing the device and the precision."""
 
 import ctypes
+import dataclasses
 import platform
+import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Self
 
 import torch
 
-from semibench.errors import UserError
-from semibench.files import any_lock
+from semibench.errors import WARNING_PREFIX, UserError
+from semibench.files import any_lock, lock
 from semibench.interrupts import in_slurm_job
 from semibench.models.encoder import Encoder
 from semibench.study.plan import RunSpec
 from semibench.study.training import Execution
+from semibench.training.gpus import obstacle, usable_gpus
 from semibench.training.team import ALONE, Team
 
 # On a CPU, such a run would hold its GPU for weeks.
 LONG_RUN_EXAMPLES = 1_000_000
+# Embedding or translating so many would hold it for an hour.
+LONG_PASS_EXAMPLES = 10_000
+# Cards that are sold as having the same memory differ by a few percent.
+NEARLY = 0.9
+NO_GPU = "PyTorch finds no GPU, and nvidia-smi lists none"
 
 
 @dataclass(frozen=True)
@@ -30,16 +39,7 @@ class Hardware:
 
     @classmethod
     def choose(cls, spec: RunSpec, execution: Execution, team: Team = ALONE) -> Self:
-        device = choose_device(execution)
-        if (
-            device.type == "cpu"
-            and execution.device == "auto"
-            and in_slurm_job()
-            and spec.examples > LONG_RUN_EXAMPLES
-        ):
-            raise UserError(
-                "PyTorch cannot use this job's GPU; check the driver, or set execution.device: cpu"
-            )
+        device = choose_device(execution, is_long=spec.examples > LONG_RUN_EXAMPLES)
         return cls.of(device, spec.training.precision, spec.small, team)
 
     @classmethod
@@ -64,12 +64,28 @@ class Hardware:
     def precision(self) -> str:
         return "bfloat16" if self.bfloat16 else "float32"
 
-    def reserved(self, folder: Path, runs: int = 1) -> AbstractContextManager[object]:
-        """Only so many jobs use a GPU at once, or they would exhaust its memory."""
+    @contextmanager
+    def reserved(self, folder: Path, runs: int = 1) -> Iterator[Self]:
+        """This hardware, or its like on a GPU that is free.
+
+        Only so many jobs use a GPU at once, or they would exhaust its memory.
+        """
         if self.device.type != "cuda" or not self.team.leads:
-            return nullcontext()
-        name = f"gpu-{torch.cuda.get_device_properties(self.device).uuid}"
-        return any_lock([folder / f"{name}-{number}" for number in range(runs)])
+            yield self
+            return
+        with ExitStack() as held:
+            if self.team.size > 1:
+                for gpu in range(self.team.size):
+                    held.enter_context(lock(_seat(folder, gpu, 0)))
+                yield self
+                return
+            # Every GPU gets its first job before any gets its second.
+            gpus = _as_good_as(self.device)
+            seats = {_seat(folder, gpu, seat): gpu for seat in range(runs) for gpu in gpus}
+            device = torch.device("cuda", seats[held.enter_context(any_lock(list(seats)))])
+            held.enter_context(torch.cuda.device(device))
+            held.callback(torch.cuda.empty_cache)  # the job's next run may get another GPU
+            yield dataclasses.replace(self, device=device)
 
     @contextmanager
     def computing(self, exact: bool = False) -> Iterator[None]:
@@ -85,12 +101,47 @@ class Hardware:
             yield
 
 
-def choose_device(execution: Execution) -> torch.device:
-    if execution.device == "cuda" and not torch.cuda.is_available():
-        raise UserError("execution.device is cuda, but PyTorch finds no GPU")
-    if execution.device != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda", torch.cuda.current_device())
+def choose_device(execution: Execution, is_long: bool = False) -> torch.device:
+    """A job that got a GPU from SLURM fails rather than hold it idle, unless it is over soon."""
+    if execution.device == "cpu":
+        return torch.device("cpu")
+    if gpus := usable_gpus():
+        current = torch.cuda.current_device()
+        return torch.device("cuda", current if current in gpus else gpus[0])
+    cause = obstacle()
+    if execution.device == "cuda":
+        raise UserError(f"execution.device is cuda, but {cause or NO_GPU}")
+    if in_slurm_job() and (cause or is_long):
+        raise UserError(
+            f"{cause or NO_GPU}. Choose other GPUs with `gpu_model`, `constraint` or `partition` "
+            "in cluster.yaml, or set execution.device: cpu"
+        )
+    if cause or in_slurm_job():
+        _warn_once(f"{cause or NO_GPU}. The CPU is used instead.")
     return torch.device("cpu")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    print(WARNING_PREFIX + message, file=sys.stderr)
+
+
+def _as_good_as(device: torch.device) -> list[int]:
+    """The GPUs that can take its work. A workstation's card for the screen is not among them."""
+
+    def memory(gpu: int | torch.device) -> int:
+        return int(torch.cuda.get_device_properties(gpu).total_memory)
+
+    return [
+        gpu
+        for gpu in usable_gpus()
+        if memory(gpu) >= NEARLY * memory(device)
+        and has_fast_bfloat16(torch.device("cuda", gpu)) == has_fast_bfloat16(device)
+    ]
+
+
+def _seat(folder: Path, gpu: int, number: int) -> Path:
+    return folder / f"gpu-{torch.cuda.get_device_properties(gpu).uuid}-{number}"
 
 
 def keep_freed_memory() -> None:
@@ -105,5 +156,5 @@ def keep_freed_memory() -> None:
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether bfloat16 is computed by the hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        return bool(torch.cuda.get_device_properties(device).major >= 8)  # Ampere and later
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())

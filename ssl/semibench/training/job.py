@@ -7,28 +7,25 @@ import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 
-import torch
-
 from semibench.errors import UserError, error_line
-from semibench.interrupts import TRY_AGAIN, Interruption
+from semibench.interrupts import STALLED, Interruption, Stopped
 from semibench.study.plan import Plan
 from semibench.study.records import RunFolder
 from semibench.study.workspace import Workspace
-from semibench.training.loop import Stopped
+from semibench.training.gpus import usable_gpus
 from semibench.training.run import train
 from semibench.training.team import Team
 
 # torchrun would kill its processes 30 s after asking them to stop.
 SAVING_SECONDS = 200
-STALLED = "its time slot ended before training got going; raise `slot_minutes` in cluster.yaml"
 
 
 def run_job(plan: Plan, keys: Sequence[str], workspace: Workspace, stop: Interruption) -> int:
     """Returns the exit status. A run that fails does not stop the others."""
-    on_gpus = plan.execution.device != "cpu" and torch.cuda.is_available()
-    team = Team.join(on_gpus)
+    gpus = usable_gpus() if plan.execution.device != "cpu" else []
+    team = Team.join(bool(gpus))
     wanted = max(plan.gpus.get(key, 1) for key in keys)
-    if team.size == 1 and on_gpus and (processes := min(wanted, torch.cuda.device_count())) > 1:
+    if team.size == 1 and (processes := min(wanted, len(gpus))) > 1:
         return start_team(processes, [workspace.run(key) for key in keys], stop)
 
     def say(message: str) -> None:
@@ -60,14 +57,9 @@ def run_job(plan: Plan, keys: Sequence[str], workspace: Workspace, stop: Interru
 
 
 def _leave(folder: RunFolder, stop: Interruption, stalled: bool) -> int:
-    """A job whose time is up asks for another slot, unless this one was of no use."""
     if stop.time_is_up and stalled:
         folder.record_failure(STALLED)
-        print(error_line(f"{folder.path.name}: {STALLED}"), file=sys.stderr)
-        return 1
-    if stop.time_is_up:
-        stop.requeue()
-    return TRY_AGAIN
+    return stop.leave(stalled)
 
 
 def start_team(processes: int, folders: Sequence[RunFolder], stop: Interruption) -> int:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from semibench.errors import UserError
+from semibench.interrupts import Stopped
 from semibench.study.records import RunFolder
 from semibench.training.checkpoints import load_checkpoint, save_checkpoint
 from semibench.training.progress import Progress
@@ -12,15 +13,6 @@ from semibench.training.trainer import Trainer
 FEWEST_LOG_POINTS = 50
 LONGEST_LOG_INTERVAL = 256
 PULSE_SECONDS = 10
-
-
-class Stopped(Exception):  # noqa: N818
-    """The run was asked to stop, and has saved a checkpoint from which it will continue."""
-
-    def __init__(self, message: str, stalled: bool = False, busy: bool = False) -> None:
-        """It has `stalled` if it had not got going yet, and is `busy` if another job has it."""
-        super().__init__(message)
-        self.stalled, self.busy = stalled, busy
 
 
 def run_loop(

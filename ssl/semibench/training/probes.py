@@ -30,8 +30,7 @@ Arrays = dict[str, NDArray[Any]]
 def write_probe(
     product: str, plan: Plan, spec: RunSpec, folder: RunFolder, workspace: Workspace
 ) -> None:
-    hardware = Hardware.choose(spec, plan.execution)
-    with hardware.reserved(workspace.scratch):
+    with Hardware.choose(spec, plan.execution).reserved(workspace.scratch) as hardware:
         materials = dataclasses.replace(gather_materials(plan, spec, workspace), recruits=None)
         trainer = build_trainer(spec, materials, hardware)
         trainer.evaluated.load_state_dict(safetensors.torch.load_file(kept_weights(folder)))

@@ -15,7 +15,7 @@ from filelock import Timeout
 from semibench import plugins
 from semibench.errors import Diverged, UserError
 from semibench.files import atomic, lock, remove_partial_files, write_json
-from semibench.interrupts import in_slurm_job
+from semibench.interrupts import Stopped, in_slurm_job
 from semibench.resources import ROOT
 from semibench.study.downloads import FOR_SHARING
 from semibench.study.plan import Plan, RunSpec
@@ -25,7 +25,7 @@ from semibench.study.workspace import Workspace
 from semibench.training.assembly import build_trainer
 from semibench.training.compiling import compile_training_passes
 from semibench.training.hardware import Hardware, keep_freed_memory
-from semibench.training.loop import Stopped, run_loop
+from semibench.training.loop import run_loop
 from semibench.training.materials import gather_materials
 from semibench.training.probes import write_probe
 from semibench.training.progress import evaluated_weights
@@ -110,13 +110,12 @@ def _train(
     execution, commit = plan.execution, _commit()
     trial = best_trial(plan.runs[key], workspace) if plan.runs[key].trials else None
     spec = plan.as_trained(key, trial)
-    hardware = Hardware.choose(spec, execution, team)
+    chosen = Hardware.choose(spec, execution, team)
     materials = gather_materials(plan, spec, workspace)
 
     sources, save_every = [*materials.digests.values(), trial], 60 * execution.checkpoint_minutes
-    with hardware.reserved(
-        workspace.scratch, execution.runs_per_gpu or (SMALL_RUNS_PER_GPU if spec.small else 1)
-    ):
+    sharing = execution.runs_per_gpu or (SMALL_RUNS_PER_GPU if spec.small else 1)
+    with chosen.reserved(workspace.scratch, sharing) as hardware:
         trainer = build_trainer(spec, materials, hardware)
         if execution.compile:
             compile_training_passes(trainer.network.encoder)

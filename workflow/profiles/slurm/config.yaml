@@ -1,7 +1,8 @@
 # Your partition, account and GPU type go in cluster.yaml; see docs/clusters.md.
 executor: slurm
 configfile: study.yaml
-jobs: 200
+# `max_jobs` in cluster.yaml sets the limit.
+jobs: unlimited
 keep-going: true
 latency-wait: 60
 # For jobs that fail or are killed. One that reaches its time limit requeues itself instead.

@@ -36,7 +36,7 @@ def _load(exhibit: Probe, cell: Cell, results: Results, *panels: Axes) -> Arrays
 
 def _colours(labels: NDArray[Any], classes: int) -> NDArray[Any]:
     palette = sns.color_palette("colorblind" if classes <= 10 else "husl", classes)
-    return np.take(np.array(palette), labels, axis=0)
+    return np.asarray(np.array(palette)[labels])
 
 
 def _scatter(axes: Axes, points: NDArray[Any], **style: Any) -> None:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable
 from pathlib import Path
 
-from semibench.backlog import Backlog, Job
 from semibench.study.cluster import Cluster
+from semibench.workflow.backlog import Backlog, Job
 
 GPU_RULES = ("train", "translate_shard", "embed")
+RESUMABLE_RULES = ("train", "translate_shard")
 # For Python with its libraries, and a GPU's driver.
 BASE_MEGABYTES = 6000
 # A store is read through the page cache, so a job need not hold all of a large one.
@@ -39,7 +40,7 @@ def placement(rule: str, backlog: Backlog) -> dict[str, str | int]:
             "gpu_model": cluster.gpu_model,
             "cpus_per_gpu": max(cluster.cpus_per_gpu, backlog.threads),
         }
-    if rule == "train":
+    if rule in RESUMABLE_RULES:
         chosen["slurm_extra"] = f"--signal=URG@{cluster.warning_seconds}"
     return {name: value for name, value in chosen.items() if value is not None}
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -28,6 +28,16 @@ QUICK_EXAMPLES_IF_SMALL, QUICK_EXAMPLES = 500_000, 200
 Needs = list[tuple[str, str]]
 
 
+class Queued(Settings):
+    """One of an earlier call's jobs that is waiting or running."""
+
+    rule: str
+    arguments: tuple[str, ...]
+    slurm_id: str
+    slurm_name: str
+    marker: str
+
+
 class Job(Settings):
     arguments: tuple[str, ...]
     needs: Needs
@@ -36,6 +46,8 @@ class Job(Settings):
     data: list[str] = Field(default_factory=list)
     weights: list[str] = Field(default_factory=list)
     seconds: float | None = None
+    # The job that an earlier call has in SLURM's queue for the same work.
+    queued: Queued | None = None
 
 
 class Backlog(Settings):
@@ -47,17 +59,25 @@ class Backlog(Settings):
     jobs: dict[str, dict[str, Job]]
 
 
-def find_backlog(plan: Plan, workspace: Workspace, lanes: int) -> Backlog:
+def find_backlog(
+    plan: Plan, workspace: Workspace, lanes: int, queue: Sequence[Queued] = ()
+) -> Backlog:
     """`lanes` is the number of training jobs that can run side by side."""
-    finder, preview = _Finder(plan, workspace), Preview(plan, workspace)
+    finder, preview = _Finder(plan, workspace, queue), Preview(plan, workspace)
     pending = pending_runs(plan, workspace)
-    packs = pack(pending, lanes)
+    unclaimed, packs, adopted = dict(pending), {}, {}
+    for job in queue:
+        if job.rule == "train" and (keys := [k for k in job.arguments if unclaimed.pop(k, None)]):
+            name = keys[0] if len(job.arguments) == 1 else f"job{job.slurm_id}"
+            packs[name], adopted[name] = keys, job
+    packs |= pack(unclaimed, lanes)
     job_of = {key: name for name, keys in packs.items() for key in keys}
     for name, keys in packs.items():
         needs = [need for key in keys for need in finder.inputs(pending[key], job_of)]
         earlier = (job_of.get(parent, name) for key in keys for parent in pending[key].parents)
         needs += [("train", each) for each in earlier if each != name]
-        finder.add("train", name, needs, keys, **_burden(keys, plan, workspace, preview))
+        burden = _burden(keys, plan, workspace, preview)
+        finder.add("train", name, needs, keys, queued=adopted.get(name), **burden)
     # Scoring needs the stores, even where every run is finished.
     datasets = list(dict.fromkeys(plan.runs[cell.run].dataset.key for cell in plan.cells))
     for dataset in datasets:
@@ -131,7 +151,8 @@ def pack(runs: Mapping[str, RunSpec], lanes: int) -> dict[str, list[str]]:
 class _Finder:
     """Each method adds the jobs that a product lacks, and returns the one to wait for, if any."""
 
-    def __init__(self, plan: Plan, workspace: Workspace) -> None:
+    def __init__(self, plan: Plan, workspace: Workspace, queue: Sequence[Queued]) -> None:
+        self._queue = {(each.rule, each.arguments): each for each in queue}
         self.jobs: dict[str, dict[str, Job]] = defaultdict(dict)
         self._plan, self._workspace = plan, workspace
         self.splits = cache(self._splits)
@@ -139,8 +160,9 @@ class _Finder:
     def add(
         self, rule: str, name: str, needs: Needs, arguments: Iterable[str] = (), **burden: Any
     ) -> Needs:
-        job = Job(arguments=tuple(arguments) or (name,), needs=list(dict.fromkeys(needs)), **burden)
-        self.jobs[rule][name] = job
+        arguments = tuple(arguments) or (name,)
+        burden.setdefault("queued", self._queue.get((rule, arguments)))
+        self.jobs[rule][name] = Job(arguments=arguments, needs=list(dict.fromkeys(needs)), **burden)
         return [(rule, name)]
 
     def inputs(self, run: RunSpec, job_of: Mapping[str, str]) -> Needs:

@@ -1,0 +1,85 @@
+"""Which of this machine's GPUs PyTorch can use, and what the others lack."""
+
+import os
+import re
+import subprocess
+import warnings
+from typing import NamedTuple
+
+import torch
+
+# By CUDA's major version, from NVIDIA's table of minor version compatibility.
+OLDEST_DRIVERS = {"12": 525, "13": 580}
+
+
+class Card(NamedTuple):
+    name: str
+    driver: str
+    # As (major, minor). Drivers before 510 do not tell it.
+    capability: tuple[int, ...] | None
+
+
+def usable_gpus() -> list[int]:
+    with warnings.catch_warnings(action="ignore"):  # `obstacle` says the same more briefly
+        if not torch.cuda.is_available():
+            return []
+        numbers = range(torch.cuda.device_count())
+        return [each for each in numbers if _has_kernels(torch.cuda.get_device_capability(each))]
+
+
+def obstacle() -> str | None:
+    """Why no GPU is usable, or `None` if there is none to use."""
+    cards = dict.fromkeys(_cards())
+    if not cards or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return None
+    return "; ".join(
+        f"PyTorch {torch.__version__} cannot use the {card.name} with driver {card.driver}: "
+        + ", and ".join(_lacks(card))
+        for card in cards
+    )
+
+
+def _lacks(card: Card) -> list[str]:
+    if not torch.version.cuda:
+        return ["it was built without CUDA"]
+    lacks = []
+    oldest = OLDEST_DRIVERS.get(torch.version.cuda.partition(".")[0], 0)
+    if int(card.driver.partition(".")[0]) < oldest:
+        lacks.append(f"its CUDA {torch.version.cuda} needs driver {oldest} or later")
+    if card.capability and not _has_kernels(card.capability):
+        built_for = ", ".join(f"{major}.{minor}" for _, major, minor in _architectures())
+        own = ".".join(map(str, card.capability))
+        lacks.append(f"it has no kernels for compute capability {own}, only for {built_for}")
+    return lacks or ["CUDA does not start"]
+
+
+def _architectures() -> list[tuple[str, int, int]]:
+    found = (re.match(r"(sm|compute)_(\d+)(\d)", each) for each in torch.cuda.get_arch_list())
+    return [(each[1], int(each[2]), int(each[3])) for each in found if each]
+
+
+def _has_kernels(capability: tuple[int, ...]) -> bool:
+    """Machine code (sm) serves later cards of its major version, and PTX (compute) all of them."""
+    architectures = _architectures()  # none for AMD's cards
+    return not architectures or any(
+        (major, minor) <= capability and (kind == "compute" or major == capability[0])
+        for kind, major, minor in architectures
+    )
+
+
+def _cards() -> list[Card]:
+    rows = _query("name,driver_version,compute_cap") or _query("name,driver_version")
+    return [Card(name, driver, _version(*rest)) for name, driver, *rest in rows]
+
+
+def _version(text: str = "") -> tuple[int, ...] | None:
+    return tuple(map(int, re.findall(r"\d+", text))) or None
+
+
+def _query(fields: str) -> list[list[str]]:
+    command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
+    try:
+        listing = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return [line.rsplit(", ", fields.count(",")) for line in listing.stdout.splitlines()]

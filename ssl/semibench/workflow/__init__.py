@@ -1,0 +1,1 @@
+"""What Snakemake and SLURM need: the jobs that are left, their resources, and signals."""

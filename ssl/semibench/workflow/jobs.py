@@ -1,0 +1,198 @@
+"""One invocation of the Snakemake workflow, as its rules see it.
+
+Jobs declare markers in a folder of their own invocation, never the products: Snakemake deletes
+the outputs of a job that fails, and reruns a job whose code or input times changed. So nothing it
+does can lose or repeat a finished run.
+"""
+
+import atexit
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from semibench.errors import UserError
+from semibench.files import write_text
+from semibench.interrupts import SUBMITTED_VARIABLE, WARNING_VARIABLE
+from semibench.logs import ATTEMPT, notices
+from semibench.study.plan import Plan
+from semibench.study.records import LOG_VARIABLE
+from semibench.study.reports import check_own, report_folder
+from semibench.study.settings import Settings
+from semibench.study.workspace import Workspace
+from semibench.workflow import demands, invocations, wrappers
+from semibench.workflow.backlog import Backlog, Job, find_backlog
+from semibench.workflow.forwarding import forward_signals
+from semibench.workflow.queue import comment_of
+lazy from semibench.planning import make_plan  # imports torch, which a cluster job need not
+
+# Names the invocation's folder, so that the cluster's jobs follow the plan as it was first made.
+FOLDER_VARIABLE = "SEMIBENCH_JOBS"
+# The process of `semibench run`, which its Snakemake must not outlive.
+LAUNCHER_VARIABLE = "SEMIBENCH_LAUNCHER"
+
+
+class WorkflowConfig(Settings):
+    """What `snakemake --config` accepts."""
+
+    study: str = "quickstart"
+    set: str = ""
+
+
+class Jobs:
+    def __init__(self, folder: Path, workspace: Workspace) -> None:
+        self.folder = folder
+        self.backlog = Backlog.model_validate_json((folder / invocations.BACKLOG).read_bytes())
+        self.logs = workspace.logs(self.backlog.study)
+
+    @classmethod
+    def create(cls, plan: Plan, workspace: Workspace, cores: int, submits: bool = False) -> Self:
+        """If it `submits` jobs to a cluster, it adopts those that earlier calls have there."""
+        _check_place(plan, workspace)
+        # First, so that a job which ends meanwhile is either adopted or has left its product.
+        queue = invocations.earlier_jobs(workspace) if submits else []
+        backlog = find_backlog(plan, workspace, max(1, cores // plan.execution.threads), queue)
+        folder = invocations.begin(workspace)
+        written = plan.model_dump_json()
+        for file in (folder / "plan.json", workspace.last_plan(plan.name)):
+            write_text(file, written)
+        write_text(folder / invocations.BACKLOG, backlog.model_dump_json())
+        return cls(folder, workspace)
+
+    @classmethod
+    def for_snakefile(cls, config: Mapping[str, Any], workflow: Any) -> Self:
+        """Also sets up the Snakemake whose `workflow` this is."""
+        # Those that a cluster starts for one job are `remote_exec`.
+        submitted, submits = workflow.remote_exec, workflow.nodes is not None
+        os.environ[SUBMITTED_VARIABLE] = "1" if submitted else ""
+        if FOLDER_VARIABLE in os.environ:
+            jobs = cls(Path(os.environ[FOLDER_VARIABLE]), Workspace())
+        else:
+            cores = min(workflow.resource_settings.cores or 1, os.process_cpu_count() or 1)
+            jobs = cls.create(_planned(config), Workspace(), cores, submits)
+            os.environ[FOLDER_VARIABLE] = str(jobs.folder)
+        cluster = jobs.backlog.cluster
+        if submitted:
+            os.environ[WARNING_VARIABLE] = str(cluster.warning_seconds)
+            wrappers.install_in_job(jobs.folder)
+            forward_signals()
+            return jobs
+        if submits:
+            workflow.register_resource("_nodes", min(workflow.nodes, cluster.max_jobs))
+            jobs._wrap_slurm()
+        launcher = int(os.environ.pop(LAUNCHER_VARIABLE, 0))
+        forward_signals(invocations.end_all, launcher)
+        return jobs
+
+    def _wrap_slurm(self) -> None:
+        adopted = {
+            comment_of(rule, name): wrappers.Adopted(
+                id=job.queued.slurm_id,
+                name=job.queued.slurm_name,
+                marker=job.queued.marker,
+                own_marker=self.marker(rule, name),
+            )
+            for rule, jobs in self.backlog.jobs.items()
+            for name, job in jobs.items()
+            if job.queued
+        }
+        wrappers.install(self.folder, self.logs / "sbatch.log", adopted)
+
+    def command(self, step: str) -> str:
+        """The shell words that run a step on this plan."""
+        return _literal(shlex.join(self._words(step)))
+
+    def shell(self, rule: str, step: str = "", options: str = "") -> str:
+        """The command of a rule's jobs.
+
+        It appends to the job's log. Snakemake would delete a declared `log` before each attempt.
+        """
+        log = _literal(shlex.quote(str(self.logs / rule))) + "/{wildcards.job:q}.log"
+        return (
+            f'export {LOG_VARIABLE}={log}; mkdir -p "$(dirname "${LOG_VARIABLE}")"; '
+            f'exec >> "${LOG_VARIABLE}" 2>&1; echo; echo {ATTEMPT} "$(date)" on "$(uname -n)"; '
+            f"exec {self.command(step or rule)} {{params.arguments:q}} {options}"
+        )
+
+    def follow(self) -> None:
+        """Keep MLflow up to date from another process, for as long as this one lives."""
+        self.logs.mkdir(parents=True, exist_ok=True)
+        (self.logs / "sbatch.log").unlink(missing_ok=True)
+        with (self.logs / "follow.txt").open("w") as log:
+            words = [*self._words("track"), f"--follow={os.getpid()}"]
+            atexit.register(subprocess.Popen(words, stdout=log, stderr=log).kill)
+
+    def show_notices(self) -> None:
+        """Snakemake only says which logs to look at."""
+        began = (self.folder / invocations.BACKLOG).stat().st_mtime
+        logs = sorted(log for log in self.logs.rglob("*.log") if log.stat().st_mtime >= began)
+        print(*notices(logs), sep="\n", file=sys.stderr)
+
+    def _words(self, step: str) -> list[str]:
+        return [sys.executable, "-m", "semibench", step, str(self.folder / "plan.json")]
+
+    def resources(self, rule: str) -> dict[str, Any]:
+        cluster = self.backlog.cluster
+
+        # Snakemake puts off a function that takes `input` until those jobs have made the files.
+        def memory(wildcards: Any, input: Any, attempt: int) -> int:
+            return demands.megabytes(self._job(rule, wildcards), cluster, attempt)
+
+        asked: dict[str, Any] = demands.placement(rule, self.backlog) | {
+            "mem_mb": memory,
+            "runtime": lambda wildcards, attempt: demands.minutes(
+                self._job(rule, wildcards), cluster, attempt
+            ),
+        }
+        if demands.needs_gpu(rule, self.backlog):
+            asked["gpu"] = lambda wildcards: demands.gpus(self._job(rule, wildcards), cluster)
+        return asked
+
+    def marker(self, rule: str, job: str = "{job}") -> str:
+        return str(self.folder / rule / job)
+
+    def priority(self, rule: str) -> Callable[[Any], int]:
+        """Adopted jobs come first, because they count towards `max_jobs` already."""
+        return lambda wildcards: int(bool(self._job(rule, wildcards).queued))
+
+    def needs(self, rule: str) -> Callable[[Any], list[str]]:
+        return lambda wildcards: [self.marker(*each) for each in self._job(rule, wildcards).needs]
+
+    def arguments(self, rule: str) -> Callable[[Any], list[str]]:
+        return lambda wildcards: list(self._job(rule, wildcards).arguments)
+
+    def markers(self, *rules: str) -> list[str]:
+        """Those of all jobs of the rules, or of every rule."""
+        jobs = self.backlog.jobs
+        return [self.marker(rule, job) for rule in rules or jobs for job in jobs.get(rule, ())]
+
+    def _job(self, rule: str, wildcards: Any) -> Job:
+        return self.backlog.jobs[rule][wildcards.job]
+
+
+def _planned(config: Mapping[str, Any]) -> Plan:
+    chosen = WorkflowConfig.parse(config, "--config")
+    try:
+        overrides = shlex.split(chosen.set)
+    except ValueError as error:
+        raise UserError(f"--config set: {error}; quote its words as in a shell") from None
+    return make_plan(chosen.study, overrides)
+
+
+def _literal(text: str) -> str:
+    """Snakemake fills in what stands in braces."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _check_place(plan: Plan, workspace: Workspace) -> None:
+    check_own(report_folder(plan, workspace))
+    for dataset in plan.datasets.values():
+        path = plan.locations.get(dataset.content or "") if dataset.reader == "folder" else None
+        if path and workspace.root.resolve().is_relative_to(Path(path).resolve()):
+            raise UserError(
+                f"the results would lie inside {path}, and be read as examples next time; "
+                "run the study in another folder, or give --directory"
+            )
