@@ -1,53 +1,86 @@
 """Write an example of everything that users store, for all later versions to open."""
 
+import contextlib
 import itertools
 import shutil
-from contextlib import suppress
+import tempfile
 from pathlib import Path
+from unittest import mock
 
-from sklearn.datasets import make_moons
-
-from helpers import prepared, python
+from conftest import write_models, write_texts
+from helpers import prepared
 from semibench.analysis.report import write_report
+from semibench.cli import app
+from semibench.comparison.candidates import Candidate
 from semibench.interrupts import Stopped
 from semibench.study.workspace import Workspace
 from semibench.training.run import train
 
 KEPT = Path(__file__).with_name("kept")
+PLUGIN = """\
+from semibench.algorithms.flexmatch import FlexMatch
+
+
+class Mine(FlexMatch):
+    class Settings(FlexMatch.Settings):
+        own: float = 1.0
+
+    name = "mine"
+"""
 STUDY = """\
-protocol: scratch
-dataset: two_moons
+plugins: mine.py
+protocol: finetune
+dataset: {name: texts, modality: text, reader: table, path: texts.csv, table: {input: text}}
 labels: 6
-backbone: {name: mlp, width: 8}
-algorithms: [supervised, flexmatch]
+backbone: {name: bert, family: transformers, weights: {path: bert}}
+algorithms: [label_spreading, mine]
 seeds: 0
-training: {steps: 60, evaluations: 2, learning_rate: 0.03}
+training: {steps: 60, evaluations: 2, learning_rate: 0.003, precision: float32}
 execution: {device: cpu}
 """
 
 
 def keep_study(folder):
-    """One run is finished, and one has stopped halfway. `runs.csv` is from finishing both."""
+    """One run is finished, and one has stopped halfway. Its final results are kept too."""
+    with tempfile.TemporaryDirectory() as models:
+        write_models(Path(models))
+        shutil.copytree(Path(models, "bert"), folder / "bert")
+    write_texts(folder / "texts.csv")
+    (folder / "mine.py").write_text(PLUGIN)
     (folder / "study.yaml").write_text(STUDY)
     workspace, finished = Workspace(folder), Workspace(folder / "finished")
     plan = prepared(str(folder / "study.yaml"), workspace)
     first, second = plan.runs
     train(plan, first, workspace)
     calls = itertools.count()
-    with suppress(Stopped):
+    with contextlib.suppress(Stopped):
         train(plan, second, workspace, should_stop=lambda: next(calls) >= 40)
     workspace.run(second).pulse_file.unlink()
     shutil.copytree(folder, finished.root)
     train(plan, second, finished)
     shutil.copy(write_report(plan, finished).with_name("runs.csv"), folder)
+    shutil.copy(finished.run(second).probabilities_file, folder)
     shutil.rmtree(finished.root)
 
 
 def keep_model(folder):
-    points, labels = make_moons(40, noise=0.1, random_state=0)
-    rows = (f"{x:.3f},{y:.3f},{'ab'[labels[at]] * (at < 12)}\n" for at, (x, y) in enumerate(points))
-    (folder / "points.csv").write_text("x,y,label\n" + "".join(rows))
-    python("semibench", "compare", "points.csv", "-o", "out", "--steps=5", cwd=folder)
+    """A backbone with adapters, which has every kind of file. It is made to win."""
+    rows = [line.split(",") for line in (folder / "texts.csv").read_text().splitlines()[1:]]
+    lines = (f"{text},{label * (at % 16 < 4)}\n" for at, (text, label, *_) in enumerate(rows))
+    (folder / "points.csv").write_text("text,label\n" + "".join(lines))
+    tuned = Candidate("fixmatch", "lora")
+
+    def best(_, rivals, favourite):
+        return tuned if tuned in rivals else favourite
+
+    with (
+        contextlib.chdir(folder),
+        mock.patch("semibench.comparison.judgement.Trial.best", best),
+        mock.patch("semibench.comparison.judgement.Gain.margin", return_value=100),
+        mock.patch("semibench.training.hardware.has_fast_bfloat16", return_value=False),
+    ):
+        options = ["--backbone=bert", "--depth=lora", "--algorithm=fixmatch", "--steps=30"]
+        app(["compare", "points.csv", "-o", "out", *options], standalone_mode=False)
     for name in ("model", "predictions.csv"):
         shutil.move(folder / "out" / name, folder)
     shutil.rmtree(folder / "out")

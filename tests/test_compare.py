@@ -7,6 +7,7 @@ import zlib
 
 import numpy as np
 import pytest
+import safetensors.torch
 import soundfile
 import torch
 from PIL import Image
@@ -18,8 +19,9 @@ from semibench.cli import app
 from semibench.comparison.candidates import Candidate
 from semibench.comparison.extractor import CHUNK
 from semibench.comparison.judgement import Trial
+from semibench.comparison.output import check_own
 from semibench.errors import UserError
-from semibench.files import file_digest
+from semibench.files import SEAL, file_digest, file_digests, write_json, write_text
 
 QUICK = ("--steps=3", "--algorithm=fixmatch")
 
@@ -85,9 +87,16 @@ def test_the_model_reproduces_its_predictions(own, tmp_path, modality):
         assert all(row["id"].startswith(row["label"]) for row in rows)
     assert {file.suffix for file in (out / "model").rglob("*.*")} == {".json", ".safetensors"}
 
+    check_own(out)
     moved = (out / "model").rename(tmp_path / "elsewhere")
+    check_own(out)
     run("predict", moved, data, "-o", tmp_path / "again.csv")
     assert read_csv(tmp_path / "again.csv") == rows
+
+    weights = moved / "backbone/model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4] + b"edit")
+    with pytest.raises(UserError, match="is damaged"):
+        SemiSupervisedClassifier.load(moved)
 
 
 def test_a_model_needs_neither_its_origin_nor_a_network(own, samples, tmp_path, monkeypatch):
@@ -116,6 +125,15 @@ def test_a_tuned_model_is_saved_with_what_it_learnt(own, tmp_path, monkeypatch, 
     saved = (tmp_path / "out/model/learnt.safetensors").stat().st_size
     assert saved > 10_000
     assert depth == "full" or any(w.any() for n, w in loaded.named_parameters() if "lora_B" in n)
+
+    # As if a later version of a library had renamed a weight.
+    model = tmp_path / "out/model"
+    tensors = safetensors.torch.load((model / "learnt.safetensors").read_bytes())
+    del tensors[max(name for name in tensors if name.startswith("encoder."))]
+    safetensors.torch.save_file(tensors, model / "learnt.safetensors")
+    write_json(model / SEAL, file_digests(model))
+    with pytest.raises(UserError, match="1 weights are missing"):
+        SemiSupervisedClassifier.load(model)
 
 
 def test_a_test_set_decides_and_names_stay_text(moons, tmp_path):
@@ -192,6 +210,28 @@ def test_nothing_is_overwritten_unasked(moons, tmp_path):
     (tmp_path / "model").mkdir()
     with pytest.raises(UserError, match="in the way"):
         run("compare", data, "-o", tmp_path, "--overwrite")
+
+
+@pytest.mark.parametrize(
+    ("after_a_comparison", "name"),
+    [
+        (False, "model/model.json"),
+        (False, "model"),
+        (False, "predictions.csv"),
+        (False, "verdict.json"),
+        (True, "model/notes.txt"),
+        (True, "model/.git/HEAD"),
+    ],
+)
+def test_overwriting_spares_what_semibench_did_not_write(moons, tmp_path, after_a_comparison, name):
+    data, out = moons(), tmp_path / "out"
+    if after_a_comparison:
+        run("compare", data, "-o", out, *QUICK)
+    write_text(out / name, '{"format": "layers-model"}')
+    before = digests(out)
+    with pytest.raises(UserError, match="is in the way, and semibench did not write it"):
+        run("compare", data, "-o", out, "--overwrite", *QUICK)
+    assert digests(out) == before
 
 
 def test_predict_streams_and_leaves_no_half_file(moons, tmp_path, monkeypatch):

@@ -15,6 +15,7 @@ from semibench.data.store import Store
 from semibench.data.translate import Blocks
 from semibench.errors import UserError
 from semibench.files import sealed_digest
+from semibench.interrupts import Stopped
 from semibench.models.fetch import fetch
 from semibench.planning import make_plan
 from semibench.randomness import Randomness
@@ -84,6 +85,16 @@ def test_strong_views_are_the_translations_however_the_work_is_shared(study, wor
     assert [path.name for path in folder.parent.iterdir() if path.is_dir()] == [folder.name]
     assert translated(study, workspace, "back_translation.batch_tokens=1")[2] == texts
     assert translated(study, workspace, "back_translation.seed=1")[2] != texts
+
+
+def test_a_translation_whose_time_is_up_stops_between_blocks(study, workspace):
+    plan = prepared(study, workspace)
+    (spec,) = plan.translations.values()
+    for answers, stalled in [([True], True), ([False, True], False)]:
+        with pytest.raises(Stopped) as stopped:
+            translate(spec, plan, workspace, (0, 1), iter(answers).__next__)
+        assert stopped.value.stalled == stalled
+    assert len(list(workspace.derived(spec).parent.glob(".*/*.json"))) == 1
 
 
 def test_a_stopped_translation_continues_and_leaves_test_texts_alone(study, workspace, tmp_path):

@@ -14,6 +14,8 @@ from semibench.data.download import download
 from semibench.errors import UserError
 from semibench.files import file_digest
 from semibench.meter import meter, shown_in
+from semibench.models.fetch import fetch
+from semibench.study.backbones import Weights
 from semibench.study.datasets import DatasetSpec
 
 NOISE = np.random.default_rng(0).bytes(300_000)
@@ -54,6 +56,8 @@ def moody():
         def do_GET(self):
             mood = state.moods.pop(0) if state.moods else "well"
             state.ranges.append(self.headers["Range"])
+            if self.headers["User-Agent"].startswith("python-requests"):  # as Zenodo does
+                mood = 403
             if isinstance(mood, int):
                 self.send_error(mood)
                 return
@@ -65,7 +69,8 @@ def moody():
             if mood != "drops unannounced":
                 self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body[:140_000] if mood.startswith("drops") else body)
+            sent = 140_000 if mood.startswith("drops") else 20_000 if mood == "falters" else None
+            self.wfile.write(body[:sent])
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
         threading.Thread(target=running.serve_forever, args=[0.01]).start()
@@ -102,6 +107,29 @@ def test_a_broken_transfer_is_tried_again_from_where_it_broke(moody, workspace, 
     assert 130_000 < int(moody.ranges[2][6:-1]) < 140_000
 
 
+def test_attempts_that_make_progress_are_not_counted(moody, workspace, tmp_path):
+    (tmp_path / "whole").write_bytes(moody.content)
+    dataset = dataset_of(moody.source | {"sha256": file_digest(tmp_path / "whole")})
+    moody.moods = ["falters", 503, 503, 503, 503]
+    with pytest.raises(UserError, match="gave HTTPError"):
+        download(dataset, workspace)
+    moody.moods = ["falters", 503, 503, 503] * 10
+    assert (download(dataset, workspace) / "a.txt").read_bytes() == NOISE
+    assert not moody.moods
+
+
+def test_the_catalogues_models_are_fetched_at_their_pinned_commits(monkeypatch, samples, workspace):
+    asked = []
+    monkeypatch.setattr(
+        "semibench.models.fetch.snapshot_download",
+        lambda _, revision, **__: asked.append(revision) or samples / "bert",
+    )
+    for revision in (None, "v2"):
+        fetch(Weights(repository="google-bert/bert-base-uncased", revision=revision), workspace)
+    fetch(Weights(repository="somebody/else"), workspace)
+    assert asked == ["86b5e0934494bd15c9632b12f734a8a67f723594", "v2", None]
+
+
 @pytest.mark.parametrize("moods", [["drops"] * 4, ["drops unannounced"], ["page"], [403]])
 def test_without_a_checksum_a_partial_download_is_still_noticed(moody, workspace, moods):
     moody.moods = list(moods)
@@ -128,7 +156,7 @@ def test_without_a_checksum_the_first_digest_binds(server, workspace):
 def test_what_has_arrived_outlives_a_mirror_that_lacks_the_file(moody, server, workspace, tmp_path):
     (tmp_path / "whole").write_bytes(moody.content)
     dataset = dataset_of(moody.source | {"sha256": file_digest(tmp_path / "whole")})
-    moody.moods = ["drops", 503, 503, 503]
+    moody.moods = ["drops", 503, 503, 503, 503]
     with pytest.raises(UserError, match="Cannot download"):
         download(dataset, workspace, server.url)
     download(dataset, workspace, server.url)

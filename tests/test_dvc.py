@@ -34,6 +34,8 @@ def test_results_are_pinned_compared_and_carried_to_another_clone(write_study, t
     (first / ".gitignore").write_text((ROOT / ".gitignore").read_text().replace("laptop", "tiny"))
     # A study's name is also the name of its results folder, so this stands in for a shipped one.
     tiny = {"name": "tiny", "algorithms": ["supervised", "fixmatch"], "training": {"steps": 50}}
+    tiny["plugins"] = "mine.py"
+    (first / "mine.py").write_text("MARGIN = 1\n")
     shutil.copy(write_study(**tiny), first / "tiny")
     (first / "params.yaml").write_text("study: tiny\n")
     git(first, "init")
@@ -52,6 +54,10 @@ def test_results_are_pinned_compared_and_carried_to_another_clone(write_study, t
     git(tmp_path, "clone", first, second)
     python("dvc", "pull", cwd=second)
     assert "up to date" in python("dvc", "status", cwd=second)
+    for name in ("mine.py", "tiny"):
+        (second / name).write_text((second / name).read_text() + "\n")
+        assert "results/tiny/.sources" in python("dvc", "status", cwd=second)
+        git(second, "checkout", name)
     page = second / "results/tiny/report.html"
     page.unlink()
     assert "2 runs restored" in python("semibench", "restore", "tiny", cwd=second)

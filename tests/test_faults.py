@@ -125,6 +125,31 @@ def test_two_invocations_in_one_folder_share_the_work(write_study, workspace, tm
     assert tracked_names(f"sqlite:///{workspace.root / 'mlflow.db'}") == sorted(keys)
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_nothing_outlives_the_command_and_its_run_is_saved(write_study, workspace, number):
+    study = write_study(seeds=[0, 1], training={"steps": 10**6, "precision": "float32"})
+    folders = [workspace.run(key) for key in prepared(study, workspace).runs]
+    command = [sys.executable, "-m", "semibench", "run", study, "-d", workspace.root, "-c1"]
+    with subprocess.Popen(command) as process:
+        wait_for(lambda: any(folder.steps_logged() for folder in folders))
+        started = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(number)
+    try:
+        wait_for(lambda: not any(map(is_alive, started)), seconds=60)
+    finally:
+        for each in filter(is_alive, started):
+            each.kill()
+    (begun,) = (folder for folder in folders if folder.path.exists())
+    assert begun.last_pulse().stopped
+    assert begun.checkpoint_files[0].exists()
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 @pytest.mark.cluster
 def test_a_full_disk_is_named_and_loses_nothing(write_study, workspace, tmp_path):
     workspace.root.mkdir()
@@ -211,7 +236,7 @@ def test_a_submitted_job_keeps_no_gpu_that_it_cannot_use(write_study, workspace,
         assert run_job(plan, [key], workspace, Interruption()) == 75
     assert len(requeued) == 1
     assert run_job(plan, [key], workspace, Interruption()) == 1
-    assert "cannot use this job's GPU" in workspace.run(key).failure()
+    assert "Choose other GPUs" in workspace.run(key).failure()
 
 
 def test_status_tells_running_from_killed_and_estimates_the_rest(write_study, workspace):

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -12,6 +13,7 @@ from helpers import read_csv
 from keep_examples import KEPT
 from semibench import SemiSupervisedClassifier
 from semibench.analysis.report import write_report
+from semibench.comparison.output import check_own
 from semibench.errors import NewerFormat
 from semibench.files import SEAL, file_digests, write_json
 from semibench.interrupts import Stopped
@@ -41,10 +43,15 @@ def test_a_finished_run_is_reused_and_a_stopped_one_continues_on_the_kept_data(k
     for now, then in zip(found, read_csv(kept / "runs.csv"), strict=True):
         assert (now["run"], now["status"]) == (then["run"], "done")
         assert float(now["error"]) == pytest.approx(float(then["error"]), abs=0.5)
+    if (kept / "probabilities.npy").exists():
+        found = np.load(workspace.run(stopped).probabilities_file)
+        assert found == pytest.approx(np.load(kept / "probabilities.npy"), abs=1e-3)
 
 
-def test_an_exported_model_predicts_what_it_did(kept):
-    points = pd.read_csv(kept / "points.csv", usecols=["x", "y"])
+def test_an_exported_model_predicts_what_it_did(kept, monkeypatch):
+    monkeypatch.setattr("semibench.training.hardware.has_fast_bfloat16", lambda _: False)
+    check_own(kept)
+    points = pd.read_csv(kept / "points.csv").drop(columns="label").squeeze()
     model, then = SemiSupervisedClassifier.load(kept / "model"), read_csv(kept / "predictions.csv")
     assert model.predict(points).tolist() == [row["label"] for row in then]
     confidence = [float(row["confidence"]) for row in then]

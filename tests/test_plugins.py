@@ -137,3 +137,10 @@ def test_an_error_in_a_plugin_is_named_with_its_line(study, workspace):
     edit(file, "import numpy", "import numpi")
     with pytest.raises(UserError, match=r"No module named 'numpi' \(mine.py, line 1\)"):
         make_plan(str(study))
+
+
+def test_files_in_an_override_are_read_from_the_current_folder(study, monkeypatch):
+    monkeypatch.chdir(study.parent)
+    plan = make_plan("quickstart", ["plugins=mine.py", "algorithms=[supervised, marginmatch]"])
+    assert list(plan.plugins.values()) == [str(study.with_name("mine.py"))]
+    assert make_plan("usb", ["include=[rings.yaml]"]).runs == make_plan(str(study)).runs

@@ -169,3 +169,20 @@ def test_a_server_that_stops_midway_harms_nothing_and_catches_up(
         assert [run.info.run_name for run in runs] == [first, second]
         assert len(client.list_artifacts(runs[1].info.run_id)) == 4
     assert not (workspace.root / "mlflow.db").exists()
+
+
+def test_a_moved_workspace_takes_its_store_along_whatever_its_name(write_study, tmp_path):
+    first, second = tmp_path / "folders/does it help?", tmp_path / "folders/#2, 100%41"
+    first.mkdir(parents=True)
+    study = write_study()
+
+    def train_and_track(folder, seeds):
+        trained(study, Workspace(folder), f"seeds={seeds}")
+        return python("semibench", "track", study, f"--set=seeds={seeds}", cwd=folder)
+
+    assert train_and_track(first, [0]) == "1 runs sent to MLflow\n"
+    first.rename(second)
+    assert train_and_track(second, [0, 1]) == "1 runs sent to MLflow\n"
+    assert list(second.parent.iterdir()) == [second]
+    client, runs = tracked(f"sqlite:///{shutil.copy(second / 'mlflow.db', tmp_path)}")
+    assert [len(client.list_artifacts(run.info.run_id)) for run in runs] == [4, 4]

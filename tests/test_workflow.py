@@ -130,7 +130,9 @@ def test_failures_are_reported_and_spare_the_other_runs(write_study, tasks, work
         cwd=workspace.root,
         status=1,
     )
-    assert "error: images: `labels: 600` needs" in direct
+    assert direct.count("error: images: `labels: 600` needs") == 1
+    (log,) = workspace.logs("study").glob("split/images*.log")
+    assert log.read_text().count("`labels: 600` needs") == 2
     rows = read_csv(workspace.results("study") / "runs.csv")
     assert [row["status"] for row in rows] == ["failed", "done", "failed", "failed"]
     assert rows[2]["cause"].startswith("split: images: `labels: 600` needs")

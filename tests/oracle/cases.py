@@ -92,7 +92,8 @@ CASES = [
         {"bank_batches": 4, "alignment_window": 5},
         {"queue_batch": 4, "da_len": 5, "T": 0.2, "proj_size": 64},
     ),
-    thresholded("crmatch"),
+    # With batch norm it amplifies float32's rounding. In float64 the two agree to 3e-11.
+    thresholded("crmatch", tolerance=1e-4),
     Case(
         "flexmatch",
         {"threshold": 0.6, "threshold_warm_up": False},

@@ -34,6 +34,6 @@ onstart:
 
 # A failed job keeps those two rules from running, but the runs that did finish are worth seeing.
 onerror:
-    shell(JOBS.command("report") + " > {REPORT_LOG:q} 2>&1 || true")
-    shell(JOBS.command("track") + " > {TRACK_LOG:q} 2>&1 || true")
+    JOBS.attempt("report", REPORT_LOG)
+    JOBS.attempt("track", TRACK_LOG)
     JOBS.show_notices()

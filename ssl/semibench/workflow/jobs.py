@@ -11,6 +11,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -102,8 +103,8 @@ class Jobs:
         wrappers.install(self.folder, self.logs / "sbatch.log", adopted)
 
     def command(self, step: str) -> str:
-        """The shell words that run a step on this plan."""
-        return _literal(shlex.join(self._words(step)))
+        """Runs a step on this plan, in the shell's place so that signals reach it."""
+        return "exec " + _literal(shlex.join(self._words(step)))
 
     def shell(self, rule: str, step: str = "", options: str = "") -> str:
         """The command of a rule's jobs.
@@ -114,8 +115,13 @@ class Jobs:
         return (
             f'export {LOG_VARIABLE}={log}; mkdir -p "$(dirname "${LOG_VARIABLE}")"; '
             f'exec >> "${LOG_VARIABLE}" 2>&1; echo; echo {ATTEMPT} "$(date)" on "$(uname -n)"; '
-            f"exec {self.command(step or rule)} {{params.arguments:q}} {options}"
+            f"{self.command(step or rule)} {{params.arguments:q}} {options}"
         )
+
+    def attempt(self, step: str, log: Path) -> None:
+        """Run a step outside any job. Its failure shows only in its log."""
+        with suppress(OSError), log.open("w") as stream:  # the disk may be full
+            subprocess.run(self._words(step), stdout=stream, stderr=stream)
 
     def follow(self) -> None:
         """Keep MLflow up to date from another process, for as long as this one lives."""

@@ -20,6 +20,7 @@ from typing import TypedDict
 import psutil
 
 from semibench.errors import WARNING_PREFIX, UserError, error_line
+from semibench.files import write_text
 from semibench.workflow.queue import SUBMITTED_BY, queued_jobs
 
 COMMANDS = ("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "sshare")
@@ -90,7 +91,7 @@ class Wrappers:
         if job := self._adopted.get(arguments[at]):
             with suppress(FileExistsError):  # a retry is a new job
                 (self._folder / f"adopted-{job['id']}").touch(exist_ok=False)
-                Path(job["own_marker"]).touch()  # Snakemake looks for it once the job has succeeded
+                write_text(Path(job["own_marker"]), "")  # looked for once the job has succeeded
                 print(job["id"])
                 return 0
         arguments[at] += SUBMITTED_BY + self._folder.name
