@@ -1,8 +1,13 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= $(shell command -v python$(VERSION) || echo python3)
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Not empty if that Python is new enough.
+fits = $(shell $(1) -c 'import sys; sys.exit(sys.version_info < ($(subst .,$(COMMA),$(VERSION))))' \
+	2>/dev/null && echo yes)
+COMMA := ,
 
-.PHONY: demo test test-all test-cluster lint benchmark oracle peer gpu-kit pins
+.PHONY: demo test test-all test-cluster lint benchmark oracle peer gpu-kit pins digests
 
 demo: $(INSTALLED)
 	$(BIN)/semibench run quickstart
@@ -45,12 +50,19 @@ gpu-kit: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --target .gpu-kit --no-deps --no-compile \
 		--python-version $(KIT_PYTHON) --ignore-requires-python --constraint constraints.txt $(KIT) .
 
-# Needs uv. Keeps the pins that still fit pyproject.toml.
+# Declares that each built-in algorithm's `version` stands for its code as it is now.
+digests: $(INSTALLED)
+	$(BIN)/python -m semibench.algorithms.edits
+
+# Needs uv. Pins the latest releases that fit together.
 pins:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11.4 \
+	uv pip compile pyproject.toml --extra dev --universal --python-version $(VERSION) --upgrade \
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
-$(INSTALLED): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+# An environment of another Python is replaced.
+$(INSTALLED): pyproject.toml constraints.txt .python-version
+	$(if $(call fits,$(PYTHON)),,$(error semibench needs Python $(VERSION) or later, which \
+		$(PYTHON) is not; install it, or name it with `make PYTHON=/path/to/python`))
+	$(if $(call fits,$(BIN)/python),,$(PYTHON) -m venv --clear .venv)
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@

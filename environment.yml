@@ -1,7 +1,7 @@
 name: semibench
 channels: [conda-forge, nodefaults]
 dependencies:
-  - python=3.11
+  - python=3.15
   - git
   - make
   - pip

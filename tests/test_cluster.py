@@ -163,7 +163,8 @@ def test_a_run_outlasts_its_time_limit_without_any_signal(paced, checkout, tmp_p
         assert 1 < stopped(checkout.run(key)) < 1000
         (tmp_path / "brake").unlink()
     assert snakemake.returncode == 0, (checkout.root / "printed.txt").read_text()
-    first, second = checkout.log("study", "train", key).read_text().split(ATTEMPT)[1:]
+    (log,) = checkout.logs("study").glob("train/*.log")
+    first, second = log.read_text().split(ATTEMPT)[1:]
     assert "stopped at step" in first
     assert f"{key}: done" in second
     trained(study, local := Workspace(tmp_path / "local"))
