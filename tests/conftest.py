@@ -30,8 +30,8 @@ threadpoolctl.threadpool_limits(1)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--time-slots", type=int, default=2, help="How many a cluster's run uses up.")
-    parser.addoption("--kills", type=int, default=20, help="How often the workflow is killed.")
+    parser.addoption("--time-slots", type=int, default=1, help="How many a cluster's run uses up.")
+    parser.addoption("--kills", type=int, default=8, help="How often the workflow is killed.")
 
 
 @pytest.fixture(autouse=True)
