@@ -6,6 +6,8 @@ INSTALLED := .venv/installed
 fits = $(shell $(1) -c 'import sys; sys.exit(sys.version_info < ($(subst .,$(COMMA),$(VERSION))))' \
 	2>/dev/null && echo yes)
 COMMA := ,
+REFUSE = $(error semibench needs Python $(VERSION) or later, which $(PYTHON) is not; install it, or \
+	name it with `make PYTHON=/path/to/python`)
 
 .PHONY: demo test test-all test-cluster lint benchmark oracle peer gpu-kit pins digests
 
@@ -61,8 +63,6 @@ pins:
 
 # An environment of another Python is replaced.
 $(INSTALLED): pyproject.toml constraints.txt .python-version
-	$(if $(call fits,$(PYTHON)),,$(error semibench needs Python $(VERSION) or later, which \
-		$(PYTHON) is not; install it, or name it with `make PYTHON=/path/to/python`))
-	$(if $(call fits,$(BIN)/python),,$(PYTHON) -m venv --clear .venv)
+	$(if $(call fits,$(BIN)/python),,$(if $(call fits,$(PYTHON)),$(PYTHON) -m venv --clear .venv,$(REFUSE)))
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@

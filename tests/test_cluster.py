@@ -3,6 +3,7 @@
 import functools
 import json
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -36,6 +37,7 @@ def checkout(tmp_path):
     (folder / "cluster.yaml").write_text(json.dumps(site))
     yield Workspace(folder)
     subprocess.run(["scancel", "--user=root"], check=True)
+    wait_for(lambda: not subprocess.check_output(["squeue", "--noheader"]))
 
 
 def configure(checkout, **site):
@@ -54,7 +56,11 @@ def submit(checkout, study, *more):
     command = [sys.executable, "-m", "snakemake", "--profile", "slurm", *QUICK_POLLING, *more]
     with (checkout.root / "printed.txt").open("w") as log:
         arguments = [*command, "--config", f"study={study}"]
-        return subprocess.Popen(arguments, cwd=checkout.root, stdout=log, stderr=log)
+        # A shell starts its background commands deaf to SIGINT.
+        hearing = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        return subprocess.Popen(
+            arguments, cwd=checkout.root, stdout=log, stderr=log, preexec_fn=hearing
+        )
 
 
 def queue(*fields):
@@ -127,6 +133,8 @@ def test_cancelled_requeued_and_expiring_jobs_give_the_local_numbers(
     assert sorted(rules) == ["prepare", "train", "train", "train"]
 
 
+# Too long to share a job.
+UNSHARED = {"steps": 1001, "labelled_batch": 250, "unlabelled_batch": 250}
 PACED = """
 import os
 import time
@@ -176,9 +184,7 @@ def test_a_killed_submitter_is_taken_over_and_jobs_wait_at_the_submit_limit(
 ):
     monkeypatch.setenv("SITE_SUBMIT_LIMIT", "3")
     configure(checkout, max_jobs=2)
-    # Too long to share a job.
-    training = {"steps": 501, "labelled_batch": 500, "unlabelled_batch": 500}
-    study = paced(seeds=[0, 1, 2, 3], training=training)
+    study = paced(seeds=[0, 1, 2, 3], training=UNSHARED)
     plan = prepared(study, checkout)
     with submit(checkout, study, "--retries=0") as snakemake:
         wait_for(lambda: sum(checkout.run(key).steps_logged() > 0 for key in plan.runs) == 2)
@@ -205,6 +211,23 @@ def test_a_killed_submitter_is_taken_over_and_jobs_wait_at_the_submit_limit(
     submitted = [comment.partition("@")[0] for comment in submissions(checkout, "accepted")]
     assert sorted(submitted) == sorted(f"rule_train_wildcards_{key}" for key in plan.runs)
     assert {row["status"] for row in read_csv(checkout.results("study") / "runs.csv")} == {"done"}
+
+
+def test_ctrl_c_at_the_submit_limit_cancels_the_jobs_and_submits_no_more(
+    paced, checkout, monkeypatch
+):
+    monkeypatch.setenv("SITE_SUBMIT_LIMIT", "1")
+    study = paced(seeds=[0, 1, 2, 3, 4], training=UNSHARED)
+    prepared(study, checkout)
+    with submit(checkout, study) as snakemake:
+        wait_for(lambda: (checkout.root / "site.log").exists() and submissions(checkout, "refused"))
+        snakemake.send_signal(signal.SIGINT)
+        try:
+            snakemake.wait(120)
+        finally:
+            snakemake.kill()
+    assert len(submissions(checkout, "accepted")) == 1
+    wait_for(lambda: not subprocess.check_output(["squeue", "--noheader"]), seconds=60)
 
 
 def test_failures_stop_after_their_retries_and_spare_the_rest(write_study, checkout, server):

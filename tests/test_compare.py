@@ -19,7 +19,7 @@ from semibench.cli import app
 from semibench.comparison.candidates import Candidate
 from semibench.comparison.extractor import CHUNK
 from semibench.comparison.judgement import Trial
-from semibench.comparison.output import check_own
+from semibench.comparison.output import check_own, staged
 from semibench.errors import UserError
 from semibench.files import SEAL, file_digest, file_digests, write_json, write_text
 
@@ -232,6 +232,13 @@ def test_overwriting_spares_what_semibench_did_not_write(moons, tmp_path, after_
     with pytest.raises(UserError, match="is in the way, and semibench did not write it"):
         run("compare", data, "-o", out, "--overwrite", *QUICK)
     assert digests(out) == before
+
+
+def test_a_file_that_gets_in_the_way_meanwhile_costs_no_results(tmp_path):
+    with pytest.raises(UserError, match="The new results are in"), staged(tmp_path) as folder:  # noqa: PT012
+        write_text(folder / "verdict.json", "new")
+        write_text(tmp_path / "model/notes.txt", "mine")
+    assert sorted(file.read_text() for file in digests(tmp_path)) == ["mine", "new"]
 
 
 def test_predict_streams_and_leaves_no_half_file(moons, tmp_path, monkeypatch):

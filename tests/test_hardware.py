@@ -13,7 +13,7 @@ from semibench.embedding import write_embedding
 from semibench.errors import UserError
 from semibench.planning import make_plan
 from semibench.study.training import Execution
-from semibench.training import hardware
+from semibench.training import hardware, job
 from semibench.training.hardware import Hardware, choose_device
 from semibench.training.team import Team
 from semibench.translating import translate
@@ -108,7 +108,7 @@ def test_local_jobs_spread_over_the_cards_that_can_take_them(machine, tmp_path):
     chosen = Hardware(choose_device(Execution()), bfloat16=True)
     with contextlib.ExitStack() as held:
         jobs = [held.enter_context(chosen.reserved(tmp_path, runs=2)) for _ in range(4)]
-    assert [job.device.index for job in jobs] == [1, 3, 1, 3]
+    assert [each.device.index for each in jobs] == [1, 3, 1, 3]
 
 
 def test_a_run_on_several_cards_holds_them_all(machine, tmp_path):
@@ -119,3 +119,24 @@ def test_a_run_on_several_cards_holds_them_all(machine, tmp_path):
         Hardware(device, True).reserved(tmp_path) as other,
     ):
         assert other.device.index == 2
+
+
+@pytest.mark.parametrize(("visible", "chosen"), [(None, "1,3"), ("4,5,6,GPU-a", "5,GPU-a")])
+def test_a_run_on_several_cards_gets_only_those_that_can_take_it(
+    machine, write_study, workspace, monkeypatch, visible, chosen
+):
+    machine(V100, A100, SMALL, ADA)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setattr(job, "start_team", lambda count, _, __, variables: (count, variables))
+    plan = make_plan(write_study(gpus=8, execution={}))
+    started = job.run_job(plan, list(plan.runs), workspace, None)
+    assert started == (2, {"CUDA_VISIBLE_DEVICES": chosen})
+
+
+def test_a_broken_driver_is_quoted(machine, tmp_path, capsys):
+    machine()
+    complaint = "Failed to initialize NVML: Driver/library version mismatch"
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{complaint}'; exit 18")
+    assert choose_device(Execution()).type == "cpu"
+    assert complaint in capsys.readouterr().err

@@ -5,15 +5,19 @@ import os
 import shutil
 import subprocess
 import sys
+import typing
 
 import pytest
 
-from helpers import prepared
+from helpers import REGISTRY, prepared
 from semibench.algorithms import edits
+from semibench.cli.arguments import load_plan
 from semibench.errors import UserError
 from semibench.files import value_digest
 from semibench.planning import make_plan
 from semibench.resources import ROOT
+from semibench.study.plan import Embedding, RunSpec
+from semibench.study.settings import Settings, _newer_defaults
 from semibench.training.run import train
 
 # Digests of the sorted keys of the studies' runs, as the first release planned them.
@@ -103,6 +107,41 @@ def test_an_edit_after_planning_is_refused(write_study, workspace, edit_algorith
     edit_algorithm("algorithms/fixmatch.py", "self.settings.weight *", "2 *")
     with pytest.raises(UserError, match="fixmatch was edited after the study was planned"):
         train(plan, plan.cells[0].run, workspace)
+
+
+def test_a_new_version_after_planning_is_refused(write_study, workspace, monkeypatch):
+    plan = prepared(write_study(), workspace)
+    monkeypatch.setattr("semibench.algorithms.fixmatch.WeakToStrong.version", 1, raising=False)
+    with pytest.raises(UserError, match="fixmatch was edited after the study was planned"):
+        train(plan, plan.cells[0].run, workspace)
+
+    older = plan.replace(runs={key: run.replace(version=0) for key, run in plan.runs.items()})
+    (workspace.root / "plan.json").write_text(older.model_dump_json())
+    with pytest.raises(UserError, match="has changed since the study was planned"):
+        load_plan(str(workspace.root / "plan.json"), None)
+
+
+def test_a_default_that_ids_leave_out_never_changes():
+    """Add a new setting here. To change what runs get, set it in a protocol or raise a version."""
+
+    def kinds_in(annotation):
+        if isinstance(annotation, type) and issubclass(annotation, Settings):
+            yield annotation
+            parts = [field.annotation for field in annotation.model_fields.values()]
+        else:
+            parts = typing.get_args(annotation)
+        for part in parts:
+            yield from kinds_in(part)
+
+    roots = [RunSpec, Embedding, *(kind.Settings for kind in REGISTRY.parts.values())]
+    kinds = {kind for root in roots for kind in kinds_in(root)}
+    assert {k.__qualname__: found for k in kinds if (found := _newer_defaults(k))} == {
+        "AlgorithmPart": {"unhashed_settings": (), "edits": {}},
+        "Embedding": {"version": 1},
+        "SplitSpec": {"version": 1},
+        "Translation": {"version": 1},
+        "Whitening": {"version": 1},
+    }
 
 
 PRINT_IDS = """

@@ -54,7 +54,9 @@ POLICY = (
         (f"sbatch: error: QOSMaxSubmitJobPerUserLimit\n{POLICY}", True, False),
         (f"sbatch: error: AssocMaxSubmitJobLimit\n{POLICY}", True, False),
         (f"sbatch: error: AssocGrpSubmitJobsLimit\n{POLICY}", True, True),
+        (f"sbatch: error: MaxSubmitJobsPerAccount\n{POLICY}", True, True),
         (POLICY, True, False),
+        (f"sbatch: error: MaxGRESPerAccount\n{POLICY}", False, False),
         (f"sbatch: error: QOSMaxWallDurationPerJobLimit\n{POLICY}", False, False),
         ("sbatch: error: invalid partition specified: gpus", False, False),
         (
@@ -107,3 +109,23 @@ def test_an_adopted_job_that_slurm_has_forgotten_still_ends(squeue, tmp_path):
     squeue("1|RUNNING\n")
     printed = subprocess.check_output(["squeue", "--name", "later"], text=True)
     assert printed.split() == ["1|RUNNING", "2|COMPLETED", "3|FAILED"]
+
+
+@pytest.fixture
+def submit(squeue, tmp_path):
+    """Submits through the wrapper, to an `sbatch` that always times out."""
+    script = f"echo >> '{tmp_path}/calls'; echo 'Socket timed out on send/recv' >&2; exit 1"
+    write_text(tmp_path / "bin/sbatch", f"#!/bin/sh\n{script}")
+    (tmp_path / "bin/sbatch").chmod(0o755)
+    (tmp_path / "call").mkdir()
+    wrappers.install(tmp_path / "call", tmp_path / "log", {})
+    command = ["sbatch", "--comment", "mine"]
+    return lambda: subprocess.run(command, input="", capture_output=True, text=True, timeout=60)
+
+
+def test_a_submission_that_got_no_answer_is_looked_for_before_it_is_repeated(
+    submit, squeue, tmp_path
+):
+    squeue("11|PENDING|call|mine@another\n12|PENDING|call|mine@call\n")
+    assert submit().stdout == "12\n"
+    assert (tmp_path / "calls").read_text() == "\n"

@@ -6,11 +6,12 @@ folders that studies share are never its outputs.
 
 import os
 import shutil
+import sys
 from functools import partial
 from pathlib import Path
 
 from semibench import plugins
-from semibench.files import atomic, build_folder, verified_digest
+from semibench.files import atomic, build_folder, verified_digest, write_text
 from semibench.study.plan import Plan
 from semibench.study.workspace import Workspace
 
@@ -40,10 +41,12 @@ def _link_sources(plan: Plan, workspace: Workspace) -> None:
     plugins.load_planned(plan.plugins)
     files = [*map(Path, plan.files), *map(Path, plan.locations.values())]
     files += [file for digest in plan.plugins for file in plugins.files(digest)]
-    for number, file in enumerate(filter(Path.is_file, files)):
-        target = os.path.relpath(file.resolve(), folder.resolve())
-        (folder / f"{number}-{file.name}").symlink_to(target)
-    (folder / "README").write_text("DVC notices edits through the links in this folder.\n")
+    elsewhere = ["# These links would lead nowhere in another clone."]
+    for number, file in enumerate(map(Path.resolve, filter(Path.is_file, files))):
+        (folder / str(number)).symlink_to(os.path.relpath(file, folder.resolve()))
+        if not file.is_relative_to(workspace.root.resolve()) or file.is_relative_to(sys.prefix):
+            elsewhere.append(f"/{number}")
+    write_text(folder / ".gitignore", "\n".join([*elsewhere, ""]))
 
 
 def pin_runs(plan: Plan, workspace: Workspace) -> None:

@@ -85,8 +85,7 @@ class Registry:
         settings = kind.Settings.parse({**given, **fixed}, f"per_algorithm.{name}")
         return AlgorithmPart(
             name=name,
-            # An algorithm changes with those that it extends.
-            version=sum(vars(each).get("version", 0) for each in kind.__mro__),
+            version=_version(kind),
             plugin=self._sources.get(name),
             settings=settings.model_dump(mode="json"),
             unhashed_settings=settings.unhashed(),
@@ -110,11 +109,17 @@ def build_algorithm(recipe: Sequence[AlgorithmPart], task: Task) -> Algorithm:
     kinds = Registry(part.plugin for part in recipe if part.plugin).parts
     built: Any = task
     for part in recipe:
-        if _edits(kinds[part.name], part.plugin) != part.edits:
+        kind = kinds[part.name]
+        if (_version(kind), _edits(kind, part.plugin)) != (part.version, part.edits):
             raise UserError(f"{part.name} was edited after the study was planned; run it again")
-        built = kinds[part.name](kinds[part.name].Settings.parse(part.settings), built)
+        built = kind(kind.Settings.parse(part.settings), built)
     assert isinstance(built, Algorithm)
     return built
+
+
+def _version(kind: type[Algorithm]) -> int:
+    """An algorithm changes with those that it extends."""
+    return sum(vars(each).get("version", 0) for each in kind.__mro__)
 
 
 def _edits(kind: type[Algorithm], plugin: str | None) -> dict[str, str]:

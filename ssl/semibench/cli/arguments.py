@@ -8,7 +8,7 @@ import typer
 from semibench.errors import UserError
 lazy from semibench.files import read_json
 lazy from semibench.planning import make_plan
-lazy from semibench.study.plan import Plan
+lazy from semibench.study.plan import RUN_VERSION, Plan
 
 StudyArgument = Annotated[
     str, typer.Argument(metavar="STUDY", help="A name from `list studies`, or a YAML file.")
@@ -28,5 +28,8 @@ def load_plan(study: str, overrides: list[str] | None) -> Plan:
     if Path(study).name == "plan.json":
         if overrides:
             raise UserError("a plan cannot be changed; give `--set` with its study")
-        return Plan.parse(read_json(Path(study)), study)
+        plan = Plan.parse(read_json(Path(study)), study)
+        if any(run.version != RUN_VERSION for run in plan.runs.values()):
+            raise UserError("semibench has changed since the study was planned; run it again")
+        return plan
     return make_plan(study, overrides or ())

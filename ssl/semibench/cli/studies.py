@@ -18,6 +18,7 @@ from semibench.cli.arguments import (
     load_plan,
 )
 from semibench.errors import look_up
+from semibench.logs import notices
 lazy from semibench.algorithms.registry import Registry
 lazy from semibench.analysis.rank_file import GROUPS, rank_file
 lazy from semibench.cli import terminal
@@ -99,6 +100,8 @@ def status(
     place = ["-d", str(directory)] if directory != Path() else []
     changes = [word for each in overrides or () for word in ("--set", each)]
     show_status(states, ["semibench", "run", study, *place, *changes])
+    for line in notices(Workspace(directory).logs(planned.name).glob("sbatch.log")):
+        errors.print(line, soft_wrap=True)
     last = Workspace(directory).last_plan(planned.name)
     if last.exists() and json.loads(last.read_bytes())["runs"].keys() != planned.runs.keys():
         command = shlex.join(["semibench", "status", str(last), *place])

@@ -75,7 +75,11 @@ def staged(folder: Path) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as scratch:
         yield Path(scratch)
-        check_own(folder)  # again, since a comparison can take hours
+        try:
+            check_own(folder)  # again, since a comparison can take hours
+        except UserError as error:
+            kept = Path(scratch).rename(folder / Path(scratch).name.replace(".partial", "new"))
+            raise UserError(f"{error}. The new results are in {kept}") from None
         (folder / PRODUCTS[-1]).unlink(missing_ok=True)
         if (folder / MODEL).exists():
             (folder / MODEL).rename(Path(scratch, "replaced"))

@@ -121,6 +121,9 @@ class RunSpec(Settings):
         return f"{self.dataset.name}-{labels}-{self.algorithm_name}-seed{self.seed}-{self.id}"
 
 
+RUN_VERSION: int = RunSpec.model_fields["version"].default
+
+
 class Cell(Settings):
     """A run's place in a study. Cells that differ only in algorithm and seed are compared."""
 

@@ -10,15 +10,13 @@ from semibench.study.backbones import BackboneSpec
 from semibench.study.datasets import DatasetSpec, Modality
 from semibench.study.derived import Translation, Whitening
 from semibench.study.layers import Layer, Tree, merge
-from semibench.study.plan import RunSpec, generations
+from semibench.study.plan import RUN_VERSION, RunSpec, generations
 from semibench.study.resolver import Resolver
 from semibench.study.splits import Labels, SplitOptions, SplitSpec
 from semibench.study.stacking import stacked, training_for
 from semibench.study.training import Training
 from semibench.study.tuning import Tuning, draw_trials
 from semibench.study.views import VIEW_SETTINGS, ImageSettings, ViewSettings
-
-VERSION = RunSpec.model_fields["version"].default
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ class Recipes:
         resolver.check_settings(settings)
         own_views, whitening = views[dataset.modality], None
         if isinstance(own_views, ImageSettings) and own_views.whiten:
-            whitening = Whitening(version=VERSION, dataset=dataset, test=options.test)
+            whitening = Whitening(version=RUN_VERSION, dataset=dataset, test=options.test)
         if tuning := self._tuning(task.tuning):
             options = options.replace(validation=tuning.validation)
         recipe = Recipe(
@@ -138,7 +136,7 @@ class Recipes:
         def run_for(labels: object, seed: int, trials: tuple[str, ...] = ()) -> RunSpec:
             split = {"dataset": recipe.dataset, "options": options, "labels": labels, "seed": seed}
             return RunSpec(
-                split=SplitSpec.parse(split | {"version": VERSION}),
+                split=SplitSpec.parse(split | {"version": RUN_VERSION}),
                 views=recipe.views,
                 backbone=recipe.backbone,
                 algorithm=parts,
@@ -186,7 +184,7 @@ class Recipes:
     def _translation(self, section: Tree | None, dataset: DatasetSpec) -> Translation | None:
         if not section or dataset.modality != "text" or dataset.has_back_translations:
             return None
-        given = section | {"version": VERSION, "dataset": dataset}
+        given = section | {"version": RUN_VERSION, "dataset": dataset}
         spec = Translation.parse(given, "back_translation")
         return spec.replace(
             routes=[list(map(self._resolver.weights, each)) for each in spec.routes]

@@ -2,14 +2,17 @@
 
 import os
 import re
+import shutil
 import subprocess
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 
 # By CUDA's major version, from NVIDIA's table of minor version compatibility.
 OLDEST_DRIVERS = {"12": 525, "13": 580}
+VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 class Card(NamedTuple):
@@ -27,10 +30,24 @@ def usable_gpus() -> list[int]:
         return [each for each in numbers if _has_kernels(torch.cuda.get_device_capability(each))]
 
 
+def seeing_only(gpus: Sequence[int]) -> dict[str, str]:
+    """The environment in which another process has these of our GPUs, numbered from 0."""
+    names = os.environ.get(VISIBLE, "").split(",")
+    return {VISIBLE: ",".join(names[each] if names[0] else str(each) for each in gpus)}
+
+
 def obstacle() -> str | None:
     """Why no GPU is usable, or `None` if there is none to use."""
-    cards = dict.fromkeys(_cards())
-    if not cards or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+    if os.environ.get(VISIBLE) in ("", "-1") or not shutil.which("nvidia-smi"):
+        return None
+    answer = _query("name,driver_version,compute_cap")
+    answer = _query("name,driver_version") if answer.returncode else answer
+    if answer.returncode and "No devices" not in answer.stdout:
+        complaint = (answer.stdout + answer.stderr).strip().partition("\n")[0]
+        return f"PyTorch finds no GPU, and nvidia-smi says: {complaint.removesuffix('.')}"
+    rows = (line.split(", ") for line in answer.stdout.splitlines() if ", " in line)
+    cards = dict.fromkeys(Card(name, driver, _version(*rest)) for name, driver, *rest in rows)
+    if not cards:
         return None
     return "; ".join(
         f"PyTorch {torch.__version__} cannot use the {card.name} with driver {card.driver}: "
@@ -67,19 +84,13 @@ def _has_kernels(capability: tuple[int, ...]) -> bool:
     )
 
 
-def _cards() -> list[Card]:
-    rows = _query("name,driver_version,compute_cap") or _query("name,driver_version")
-    return [Card(name, driver, _version(*rest)) for name, driver, *rest in rows]
-
-
 def _version(text: str = "") -> tuple[int, ...] | None:
     return tuple(map(int, re.findall(r"\d+", text))) or None
 
 
-def _query(fields: str) -> list[list[str]]:
+def _query(fields: str) -> subprocess.CompletedProcess[str]:
     command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
     try:
-        listing = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return []
-    return [line.rsplit(", ", fields.count(",")) for line in listing.stdout.splitlines()]
+        return subprocess.run(command, capture_output=True, text=True, timeout=60)
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(command, 1, "nothing within a minute", "")

@@ -80,7 +80,7 @@ class Hardware:
                 yield self
                 return
             # Every GPU gets its first job before any gets its second.
-            gpus = _as_good_as(self.device)
+            gpus = gpus_as_good_as(self.device)
             seats = {_seat(folder, gpu, seat): gpu for seat in range(runs) for gpu in gpus}
             device = torch.device("cuda", seats[held.enter_context(any_lock(list(seats)))])
             held.enter_context(torch.cuda.device(device))
@@ -126,7 +126,7 @@ def _warn_once(message: str) -> None:
     print(WARNING_PREFIX + message, file=sys.stderr)
 
 
-def _as_good_as(device: torch.device) -> list[int]:
+def gpus_as_good_as(device: torch.device) -> list[int]:
     """The GPUs that can take its work. A workstation's card for the screen is not among them."""
 
     def memory(gpu: int | torch.device) -> int:

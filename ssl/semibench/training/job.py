@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from semibench.errors import UserError, error_line
@@ -12,7 +12,8 @@ from semibench.interrupts import STALLED, Interruption, Stopped
 from semibench.study.plan import Plan
 from semibench.study.records import RunFolder
 from semibench.study.workspace import Workspace
-from semibench.training.gpus import usable_gpus
+from semibench.training.gpus import seeing_only, usable_gpus
+from semibench.training.hardware import choose_device, gpus_as_good_as
 from semibench.training.run import train
 from semibench.training.team import Team
 
@@ -25,8 +26,11 @@ def run_job(plan: Plan, keys: Sequence[str], workspace: Workspace, stop: Interru
     gpus = usable_gpus() if plan.execution.device != "cpu" else []
     team = Team.join(bool(gpus))
     wanted = max(plan.gpus.get(key, 1) for key in keys)
-    if team.size == 1 and (processes := min(wanted, len(gpus))) > 1:
-        return start_team(processes, [workspace.run(key) for key in keys], stop)
+    if team.size == 1 and gpus:
+        chosen = gpus_as_good_as(choose_device(plan.execution))[:wanted]
+        if len(chosen) > 1:
+            folders = [workspace.run(key) for key in keys]
+            return start_team(len(chosen), folders, stop, seeing_only(chosen))
 
     def say(message: str) -> None:
         if team.leads:
@@ -62,7 +66,12 @@ def _leave(folder: RunFolder, stop: Interruption, stalled: bool) -> int:
     return stop.leave(stalled)
 
 
-def start_team(processes: int, folders: Sequence[RunFolder], stop: Interruption) -> int:
+def start_team(
+    processes: int,
+    folders: Sequence[RunFolder],
+    stop: Interruption,
+    variables: Mapping[str, str] | None = None,
+) -> int:
     """Run this command again under torchrun, which hands SIGTERM on to the processes."""
 
     def saved() -> list[int | None]:
@@ -74,6 +83,7 @@ def start_team(processes: int, folders: Sequence[RunFolder], stop: Interruption)
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     environment = {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(SAVING_SECONDS)} | os.environ
+    environment |= variables or {}
     before = saved()
     with subprocess.Popen([*command, "-m", "semibench", *sys.argv[1:]], env=environment) as team:
         while not stop():

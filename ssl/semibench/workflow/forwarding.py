@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -19,8 +20,15 @@ from semibench.interrupts import SIGNALS
 POLL_SECONDS = 0.2
 
 
-def forward_signals(leave: Callable[[], object] | None = None, parent: int | None = None) -> None:
-    """With `leave`, SIGTERM ends this process once its steps have ended. So does `parent`'s end."""
+def forward_signals(
+    stopping: Path | None = None,
+    leave: Callable[[], object] | None = None,
+    parent: int | None = None,
+) -> None:
+    """SIGINT and SIGTERM create the file `stopping`.
+
+    With `leave`, SIGTERM ends this process once its steps have ended. So does the end of `parent`.
+    """
     # Snakemake replaces signal handlers later on, but Python reports each signal here all the same.
     received, report = os.pipe()
     os.set_blocking(report, False)
@@ -33,13 +41,18 @@ def forward_signals(leave: Callable[[], object] | None = None, parent: int | Non
             if not select.select([received], [], [], POLL_SECONDS)[0]:
                 if parent and os.getppid() != parent:
                     os.kill(os.getpid(), signal.SIGTERM)
-            elif (number := os.read(received, 1)[0]) == signal.SIGTERM and leave:
+                continue
+            number = os.read(received, 1)[0]
+            if stopping and number in (signal.SIGINT, signal.SIGTERM):
+                with suppress(OSError):
+                    stopping.touch()
+            if leave and number == signal.SIGTERM:
                 while _signal_steps(number):
                     time.sleep(POLL_SECONDS)
                 leave()
                 # Snakemake itself would stay for as long as its jobs on a cluster take.
                 os._exit(128 + number)
-            elif number in SIGNALS:
+            if number in SIGNALS:
                 _signal_steps(number)
 
     threading.Thread(target=forward, daemon=True).start()

@@ -85,7 +85,7 @@ class Jobs:
             workflow.register_resource("_nodes", min(workflow.nodes, cluster.max_jobs))
             jobs._wrap_slurm()
         launcher = int(os.environ.pop(LAUNCHER_VARIABLE, 0))
-        forward_signals(invocations.end_all, launcher)
+        forward_signals(jobs.folder / wrappers.STOPPING, invocations.end_all, launcher)
         return jobs
 
     def _wrap_slurm(self) -> None:

@@ -21,7 +21,7 @@ import psutil
 
 from semibench.errors import WARNING_PREFIX, UserError, error_line
 from semibench.files import write_text
-from semibench.workflow.queue import SUBMITTED_BY, queued_jobs
+from semibench.workflow.queue import SUBMITTED_BY, QueuedJob, queued_jobs
 
 COMMANDS = ("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "sshare")
 SCRIPT = """\
@@ -33,11 +33,16 @@ exec {} "$@"
 STATE = "wrappers.json"
 # This file shows that a call may have jobs in the queue.
 SUBMITTED = "submitted"
+# After Ctrl-C the plugin still works off the submissions that it has put aside.
+STOPPING = "stopping"
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2, 60
 # sbatch names the limit, as in QOSMaxSubmitJobPerUserLimit, if the site lets it.
-NAMED_LIMIT = re.compile(r"\b(?:QOS|Assoc)(?:Max|Min|Grp)\w+")
+NAMED_LIMIT = re.compile(r"\b(?:QOS|Assoc)?(?:Max|Min|Grp)[A-Z]\w+")
 SUBMIT_LIMIT = re.compile(r"submit ?(?:job|limit)|too many jobs", re.IGNORECASE)
-PASSING_FAULT = re.compile(r"Unable to contact slurm controller|temporarily unavailable")
+SHARED_LIMIT = re.compile(r"Grp|PerAccount")
+PASSING_FAULT = re.compile(
+    r"Unable to contact slurm controller|Socket timed out|standby mode|temporarily unavailable"
+)
 
 
 class Adopted(TypedDict):
@@ -52,6 +57,7 @@ class Adopted(TypedDict):
 def install(folder: Path, log: Path, adopted: Mapping[str, Adopted]) -> None:
     """For the Snakemake that submits. `adopted` goes by the comment of the job it stands for."""
     state = {"submitter": os.getpid(), "log": str(log.absolute()), "adopted": adopted}
+    state["own_job"] = os.environ.get("SLURM_JOB_ID")  # if the submitter is a job itself
     (folder / STATE).write_text(json.dumps(state))
     own = {"sbatch", "squeue", "sacct"} if adopted else {"sbatch"}
     program = [sys.executable, "-m", __name__, str(folder.absolute())]
@@ -85,6 +91,7 @@ class Wrappers:
         state = json.loads((folder / STATE).read_bytes())
         self._folder, self._log, self._submitter = folder, Path(state["log"]), state["submitter"]
         self._adopted: dict[str, Adopted] = state["adopted"]
+        self._own_job = state["own_job"]
 
     def sbatch(self, arguments: list[str]) -> int:
         at = arguments.index("--comment") + 1
@@ -94,17 +101,14 @@ class Wrappers:
                 write_text(Path(job["own_marker"]), "")  # looked for once the job has succeeded
                 print(job["id"])
                 return 0
+        comment = arguments[at]
         arguments[at] += SUBMITTED_BY + self._folder.name
         (self._folder / SUBMITTED).touch()
-        return self._submit(arguments)
+        return self._submit(["sbatch", *arguments], comment)
 
-    def _submit(self, arguments: list[str]) -> int:
-        script = sys.stdin.read()
-        pause = FIRST_PAUSE_SECONDS
-        while self._submitter in {each.pid for each in psutil.Process().parents()}:
-            # Asked beforehand, since the last job could leave the queue just after a refusal.
-            has_jobs = pause == FIRST_PAUSE_SECONDS or _has_jobs()
-            command = ["sbatch", *arguments]
+    def _submit(self, command: list[str], comment: str) -> int:
+        script, pause, has_jobs = sys.stdin.read(), FIRST_PAUSE_SECONDS, True
+        while self._is_wanted():
             answer = subprocess.run(command, input=script, capture_output=True, text=True)
             if answer.returncode == 0 or not worth_waiting(answer.stderr, has_jobs):
                 if answer.returncode:
@@ -114,9 +118,27 @@ class Wrappers:
                 return answer.returncode
             if pause == FIRST_PAUSE_SECONDS:
                 self._note(f"{WARNING_PREFIX}jobs had to wait: {' '.join(answer.stderr.split())}")
-            time.sleep(pause)
+            queue = self._queue_after(pause)
+            # A controller that was too busy to answer may have taken the job all the same.
+            for job in queue:
+                if (job.comment, job.folder) == (comment, self._folder.name):
+                    print(job.id)
+                    return 0
+            has_jobs = any(job.id != self._own_job for job in queue)
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
         return 1
+
+    def _is_wanted(self) -> bool:
+        is_alive = self._submitter in {each.pid for each in psutil.Process().parents()}
+        return is_alive and not (self._folder / STOPPING).exists()
+
+    def _queue_after(self, seconds: float) -> list[QueuedJob]:
+        """Wait that long, and again until the controller answers."""
+        while self._is_wanted():
+            time.sleep(seconds)
+            with suppress(UserError):
+                return queued_jobs()
+        return []
 
     def _note(self, line: str) -> None:
         with self._log.open("a") as stream:
@@ -142,15 +164,8 @@ def worth_waiting(refusal: str, has_jobs: bool) -> bool:
     """Whether sbatch may accept the job later. A limit on one's own jobs may be a limit of none."""
     limit = found[0] if (found := NAMED_LIMIT.search(refusal)) else refusal
     if SUBMIT_LIMIT.search(limit):
-        return has_jobs or "Grp" in limit
+        return has_jobs or bool(SHARED_LIMIT.search(limit))
     return bool(PASSING_FAULT.search(refusal))
-
-
-def _has_jobs() -> bool:
-    try:
-        return bool(queued_jobs())
-    except UserError:
-        return True
 
 
 if __name__ == "__main__":
