@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import safetensors.torch
 import soundfile
-import torch
 from PIL import Image
 from sklearn.datasets import make_moons
 
@@ -271,16 +270,6 @@ def test_the_report_shows_names_as_text_and_its_pictures(own, tmp_path):
         widths = page.eval_on_selector_all("img", "all => all.map(each => each.naturalWidth)")
     assert len(widths) > 10
     assert all(widths)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("modality", ["image", "text", "audio"])
-def test_adapters_compete_by_default_on_a_gpu(own, tmp_path, modality):
-    data, backbone = own(modality)
-    run("compare", data, "-o", tmp_path / "out", backbone, *QUICK)
-    assert "fixmatch (lora)" in verdict_in(tmp_path / "out")["errors"]
-    run("predict", tmp_path / "out", data, "-o", tmp_path / "again.csv")
-    assert read_csv(tmp_path / "again.csv") == read_csv(tmp_path / "out/predictions.csv")
 
 
 @pytest.mark.hub

@@ -65,11 +65,6 @@ def test_a_row_is_sampled_as_if_alone_while_others_end(kind):
     assert_rows_are_sampled_plainly(kind, "cpu")
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_row_is_sampled_as_if_alone_on_a_gpu():
-    assert_rows_are_sampled_plainly("marian", "cuda")
-
-
 def test_a_checkpoint_may_force_the_language_of_its_output():
     model, sources = translator("m2m_100"), torch.randint(3, WORDS, (5, 4))
     model.generation_config.forced_bos_token_id = 7

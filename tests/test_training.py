@@ -420,19 +420,6 @@ def test_a_step_in_which_no_row_counts(algorithm, task, write_study, workspace):
     assert scalars.get("unlabelled_loss", 0) == 0
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("task", MODALITIES)
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_runs_stop_and_finish_on_a_gpu(algorithm, task, write_study, workspace):
-    study, overrides = (
-        write_study(task, algorithms=algorithm),
-        ("execution.device=cuda", "training.precision=auto"),
-    )
-    with pytest.raises(Stopped):
-        train_alone(study, workspace, *overrides, should_stop=stop_after(3))
-    assert workspace.run(train_alone(study, workspace, *overrides)).result().device != "cpu"
-
-
 @given(st.integers(1, 40), st.integers(1, 50), st.integers(0, 9))
 def test_a_stream_is_a_chain_of_permutations_that_can_be_entered_anywhere(size, batch, seed):
     stream = Stream(size, batch, seed, "test")

@@ -1,0 +1,153 @@
+"""What only a GPU can show. `benchmarks/gpu.sh` runs these on machines that have no workflow."""
+
+import gc
+import itertools
+import json
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+
+from semibench import SemiSupervisedClassifier
+from semibench.algorithms.registry import Registry
+from semibench.data.prepare import prepare_planned
+from semibench.data.splits import write_splits
+from semibench.embedding import write_embedding
+from semibench.planning import make_plan
+from semibench.study.workspace import Workspace
+from semibench.training.loop import Stopped
+from semibench.training.run import train
+from test_sampling import assert_rows_are_sampled_plainly
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+REGISTRY = Registry()
+ALGORITHMS = [
+    f"fixmatch_{name}" if name in REGISTRY.wrappers else name
+    for name, kind in REGISTRY.parts.items()
+    if kind.trains
+]
+# Between them, these use every kind of pass that a step offers.
+KINDS_OF_PASS = ["fixmatch", "vat", "meanteacher", "mixmatch"]
+STEPS = 20
+
+
+@pytest.fixture(autouse=True)
+def repeatable(monkeypatch):
+    """Some convolutions add in no fixed order, and training would magnify the difference."""
+    cudnn = torch.backends.cudnn
+    monkeypatch.setattr(cudnn, "flags", partial(cudnn.flags, deterministic=True))
+    with cudnn.flags(enabled=True):
+        yield
+
+
+@pytest.fixture
+def run(write_study, tmp_path):
+    """Trains in a new folder, with a stop after each number of `stops`."""
+    folders = (Workspace(tmp_path / str(number)) for number in itertools.count())
+
+    def trained(task, algorithm, *overrides, stops=()):
+        study, workspace = write_study(task, algorithms=algorithm, execution={}), next(folders)
+        training = {"steps": STEPS, "optimiser": "sgd", "learning_rate": 0.02, "precision": "auto"}
+        # So that unlabelled data counts.
+        parts = [each for each in REGISTRY.resolve(algorithm, {}) if "threshold" in each.settings]
+        settings = [f"per_algorithm.{each.name}.threshold=0" for each in parts]
+        plan = make_plan(study, [f"training={json.dumps(training)}", *settings, *overrides])
+        for key, dataset in plan.datasets.items():
+            prepare_planned(dataset, plan, workspace, threads=1)
+            write_splits(plan.splits(key), workspace)
+        for embedding in plan.embeddings.values():
+            write_embedding(embedding, plan, workspace)
+        *generations, key = plan.runs
+        for each in generations:
+            train(plan, each, workspace)
+        for steps in stops:
+            with pytest.raises(Stopped):
+                train(plan, key, workspace, iter([False] * steps + [True]).__next__)
+        train(plan, key, workspace)
+        assert workspace.run(key).result().device == torch.cuda.get_device_name()
+        return workspace.run(key)
+
+    return trained
+
+
+def assert_same_course(folder, other, tolerance=1e-4):
+    losses, expected = ([point["loss"] for point in each.history()] for each in (folder, other))
+    assert losses == pytest.approx(expected, rel=tolerance)
+    found, expected = (np.load(each.probabilities_file) for each in (folder, other))
+    np.testing.assert_allclose(found, expected, atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("task", "algorithm"),
+    [
+        *itertools.product(["wrn", "text"], ALGORITHMS),
+        *itertools.product(["features", "image", "timm", "vit", "audio"], KINDS_OF_PASS),
+    ],
+)
+def test_a_resumed_run_is_the_whole_one(task, algorithm, run):
+    assert_same_course(run(task, algorithm, stops=[7]), run(task, algorithm))
+
+
+@pytest.mark.parametrize(
+    ("task", "setting"),
+    [
+        ("text", "training.depth=lora"),
+        # Beyond 3,072 tokens, the gradient of an embedding has another kernel.
+        ("text", "training.labelled_batch=256"),
+        ("audio", "training.depth=lora"),
+        ("audio", "training.frozen_layers=1"),
+        ("timm", "training={optimiser: adamw, learning_rate: 0.001, layer_decay: 0.5}"),
+        ("timm", "training={optimiser: lamb, learning_rate: 0.001}"),
+        ("wrn", "training.ema=0.9"),
+        ("wrn", "backbone={name: shake, family: shake_shake, depth: 8, width: 4}"),
+    ],
+)
+def test_a_run_resumes_with_other_settings_too(task, setting, run):
+    assert_same_course(run(task, "fixmatch", setting, stops=[7]), run(task, "fixmatch", setting))
+
+
+@pytest.mark.parametrize("task", ["vit", "text", "audio"])
+def test_a_head_learns_from_a_frozen_backbone(task, run):
+    losses = [point["loss"] for point in run(task, "supervised", "training.depth=frozen").history()]
+    assert losses[-1] < losses[0]
+
+
+def test_a_compiled_run_is_the_plain_one(run, capsys):
+    compiled = run("features", "fixmatch", "execution.compile=true")
+    assert "uncompiled" not in capsys.readouterr().err
+    assert_same_course(compiled, run("features", "fixmatch"), tolerance=1e-3)
+
+
+def test_a_jobs_runs_give_their_memory_back(run):
+    def held_after_a_run():
+        run("wrn", "fixmatch")
+        gc.collect()
+        torch.cuda.empty_cache()
+        return torch.cuda.memory_reserved()
+
+    held = [held_after_a_run() for _ in range(4)]
+    assert held[-1] <= held[1]
+
+
+@pytest.mark.parametrize(
+    ("files", "backbone"), [("images", "vit"), ("texts.csv", "bert"), ("clips", "wav2vec2")]
+)
+def test_adapters_are_the_default_for_own_data(files, backbone, samples):
+    if backbone == "bert":
+        rows = [line.split(",") for line in (samples / files).read_text().splitlines()[1:]]
+    else:
+        rows = [(file, file.parent.name) for file in sorted((samples / files).glob("*/*"))]
+    examples = [row[0] for row in rows]
+    labels = [row[1] if number % 4 == 0 else None for number, row in enumerate(rows)]
+    model = SemiSupervisedClassifier(
+        samples / backbone, algorithm="fixmatch", training={"steps": 3}
+    )
+    probabilities = model.fit(examples, labels).predict_proba(examples)
+    assert model.algorithm_ == "fixmatch (lora)"
+    np.testing.assert_allclose(model.predict_proba(examples[:5]), probabilities[:5], atol=0.02)
+
+
+def test_a_row_is_sampled_as_if_alone():
+    assert_rows_are_sampled_plainly("marian", "cuda")
