@@ -17,14 +17,13 @@ from semibench.study.records import Predictions
 from semibench.study.workspace import Workspace
 from semibench.training import run
 from semibench.training.hardware import Hardware
-from semibench.training.loop import Stopped
-from workloads import MODELS, Workload, images_and_labels, write_bundle
+from workloads import MODELS, OutOfSteps, Workload, images_and_labels, write_bundle
 
 
 def train(
-    workload: Workload, device: str, precision: str, tick: Callable[[], bool]
+    workload: Workload, device: str, precision: str, tick: Callable[[], None]
 ) -> dict[str, Any]:
-    """Train until `tick`, which is called before the first step and after each, returns true."""
+    """Train until `tick` raises `OutOfSteps`. It is called before each step."""
     masks = workload.algorithm == "fixmatch" and workload.masked is not None
     study = {
         "plugins": str(Path(__file__).with_name("bench_plugin.py")),
@@ -70,8 +69,8 @@ def train(
     store = prepare_planned(spec.dataset, plan, workspace, threads=1)
     write_splits([spec.split], workspace)
     found: dict[str, Any] = {"precision": Hardware.choose(spec, plan.execution).precision}
-    with contextlib.suppress(Stopped):
-        run.train(plan, key, workspace, should_stop=tick)
+    with contextlib.suppress(OutOfSteps):
+        run.train(plan, key, workspace, should_stop=lambda: bool(tick()))
         predictions = Predictions.read(workspace.run(key).predictions_file)
         wrong = predictions.classes[-1] != read_truth(store).labels[predictions.rows]
         found["error"] = 100 * float(wrong.mean())

@@ -1,6 +1,7 @@
 """Training semilearn 0.3.2 through its own datasets, augmentation, loaders and loop."""
 
 import contextlib
+import multiprocessing
 import random
 import sys
 import types
@@ -14,13 +15,9 @@ import numpy as np
 import torch
 import torchvision
 
-from workloads import CLASSES, Workload, images_and_labels, write_bundle
+from workloads import CLASSES, OutOfSteps, Workload, images_and_labels, write_bundle
 
 DATASETS = {"image": "cifar10", "text": "ag_news", "audio": "superbks"}
-
-
-class OutOfSteps(Exception):  # noqa: N818
-    pass
 
 
 def import_semilearn(device: str) -> Any:
@@ -39,13 +36,16 @@ def import_semilearn(device: str) -> Any:
 
 
 def train(
-    workload: Workload, device: str, precision: str, tick: Callable[[], bool]
+    workload: Workload, device: str, precision: str, tick: Callable[[], None]
 ) -> dict[str, Any]:
-    """Train until `tick`, which is called before the first step and after each, returns true.
+    """Train until `tick` raises `OutOfSteps`. It is called before each step.
 
     The precision `mixed` switches on the peer's own, which works only on a GPU.
     """
     semilearn = import_semilearn(device)
+    # As its own training script does. Its loaders must inherit the changes that are made here.
+    torch.backends.cudnn.benchmark = True
+    multiprocessing.set_start_method("fork", force=True)
     _provide_data(workload, semilearn)
     torch.manual_seed(workload.seed)
     np.random.seed(workload.seed)
@@ -92,12 +92,13 @@ def train(
 
     class Clock(semilearn.core.hooks.Hook):
         def after_train_step(self, algorithm: Any) -> None:
-            if tick() or algorithm.it + 1 == workload.steps:
+            tick()
+            if algorithm.it + 1 == workload.steps:
                 raise OutOfSteps
 
     algorithm.register_hook(Clock(), None, "LOWEST")
-    tick()
     with contextlib.suppress(OutOfSteps):
+        tick()
         algorithm.train()
     found: dict[str, Any] = {"precision": "float16" if precision == "mixed" else "float32"}
     if workload.images:

@@ -1,5 +1,6 @@
 """The settings on which both libraries are timed, and the data that both get."""
 
+import argparse
 import io
 import json
 import pickle
@@ -14,6 +15,10 @@ EXAMPLES = {"image": 5000, "text": 2000, "audio": 600}
 # The peer loads these names, and finds folders of that name first.
 MODELS = {"text": "bert-base-uncased", "audio": "facebook/wav2vec2-base-960h"}
 WORDS = ["the", "of", "new", "said", "market", "team", "company", "world", "year", "oil", "week"]
+
+
+class OutOfSteps(Exception):  # noqa: N818
+    """Ends a library's training from within its loop."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,15 @@ WORKLOADS = {
         "image", "wrn_28_2", "wrn_28_2", 64, 448, "SGD", 0.03, 1, 0.999, 1
     ),
 }
+
+
+def add_workloads_argument(parser: argparse.ArgumentParser) -> None:
+    def known(name: str) -> str:
+        if name not in WORKLOADS:
+            raise argparse.ArgumentTypeError(f"choose from {', '.join(WORKLOADS)}")
+        return name
+
+    parser.add_argument("workloads", nargs="*", type=known, help=f"any of {', '.join(WORKLOADS)}")
 
 
 def images_and_labels(workload: Workload, train: bool) -> tuple[NDArray[np.uint8], list[int]]:
