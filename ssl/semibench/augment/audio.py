@@ -32,6 +32,7 @@ class AudioViews(Views):
         self._clips = Sequences(store.inputs, device)
         self._settings = settings
         self._width = round(settings.seconds * SAMPLE_RATE)
+        self.values_per_row = self._width * FASTEST**settings.effects_per_view
 
     def plain(self, rows: Rows) -> Inputs:
         return self._inputs(self._take(rows, self._width, 0))

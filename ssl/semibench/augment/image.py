@@ -1,5 +1,6 @@
 """Views of images: shift and flip, then RandAugment (Cubuk et al., 2020) and cutout."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -72,6 +73,7 @@ class ImageViews(Views):
             )
         else:
             self._central = self._whole = Arrays(store.inputs.values, shape, device).take
+            self.values_per_row = math.prod(shape)
         self._settings = settings
         self._standardise = _standardiser(settings, shape[0], whitening, device)
 

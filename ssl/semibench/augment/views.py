@@ -47,6 +47,8 @@ TURNED = View(turned=True)
 class Views(ABC):
     # What a strong view is, for the run's record.
     strong_view: str
+    # How many values augmenting a row handles, if it pays to augment many batches together.
+    values_per_row: int | None = None
 
     @abstractmethod
     def plain(self, rows: Rows) -> Inputs:

@@ -28,7 +28,7 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: Tensor) -> "Inputs":
+    def __getitem__(self, rows: Tensor | slice) -> "Inputs":
         return Inputs(self.values[rows], None if self.mask is None else self.mask[rows])
 
     def __add__(self, change: Tensor) -> "Inputs":

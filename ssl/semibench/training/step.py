@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from semibench.algorithms.base import Passes, Targets
+from semibench.augment.ahead import Lookahead
 from semibench.augment.views import View, Views
 from semibench.data.batches import Inputs, Stream, send
 from semibench.data.splits import Split
@@ -30,6 +31,7 @@ class Stage:
     # The batch norms of them all, which make a row's output depend on the rest of its batch.
     batch_norms: Sequence[_BatchNorm]
     views: Views
+    ahead: Lookahead
     split: Split
     labelled: Stream
     unlabelled: Stream
@@ -58,7 +60,6 @@ class TrainingStep:
         self._device = stage.hardware.device
         self._randomness = Randomness(stage.seed, steps_done)
         labelled, unlabelled = stage.labelled.batch(steps_done), stage.unlabelled.batch(steps_done)
-        self._labelled_rows = stage.split.labelled[labelled]
         self.unlabelled_rows = stage.split.unlabelled[unlabelled]
         self._augmented: dict[View, Inputs] = {}
         self._outputs: dict[View, Output] = {}
@@ -122,10 +123,14 @@ class TrainingStep:
 
     def _stored(self, view: View) -> Inputs:
         if view not in self._augmented:
-            rows = self._labelled_rows if view.labelled else self.unlabelled_rows
+            stage = self._stage
             if view.turned:
-                rows = self._stage.split.unlabelled[self._stage.turned.batch(self._randomness.step)]
-            self._augmented[view] = self._stage.views.augmented(rows, view, self._randomness)
+                rows, stream = stage.split.unlabelled, stage.turned
+            elif view.labelled:
+                rows, stream = stage.split.labelled, stage.labelled
+            else:
+                rows, stream = stage.split.unlabelled, stage.unlabelled
+            self._augmented[view] = stage.ahead.augmented(rows, stream, view, self._randomness)
         return self._augmented[view]
 
     def _run_views(self, views: Sequence[View], needed_rows: Tensor | None = None) -> None:

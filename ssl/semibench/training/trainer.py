@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from semibench.algorithms.base import Algorithm, Keep, Losses, Scan, Targets
+from semibench.augment.ahead import MOST_STEPS, Lookahead
 from semibench.augment.views import Views
 from semibench.data.batches import Stream, send
 from semibench.data.splits import Split
@@ -75,6 +76,7 @@ class Trainer:
             evaluated=self.evaluated,
             batch_norms=batch_norms(self._modules),
             views=views,
+            ahead=Lookahead(views, 1 if hardware.device.type == "cpu" else MOST_STEPS),
             split=split,
             labelled=Stream(len(split.labelled), training.labelled_batch, seed, "labelled"),
             unlabelled=Stream(len(split.unlabelled), training.unlabelled_batch, seed, "unlabelled"),
