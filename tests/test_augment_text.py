@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from helpers import trainer_for
+from semibench.augment.text import rounded_width
 from semibench.augment.views import STRONG, WEAK, View
 from semibench.randomness import Randomness
 
@@ -57,3 +58,15 @@ def test_back_translations_are_used_in_random_order(write_study, workspace):
 def test_long_texts_are_cut_inside_their_frame(write_study, workspace):
     views = trainer_for(write_study("text", text={"max_tokens": 5}), workspace).stage.views
     assert {(len(row), row[-1]) for row in tokens(views.plain(ROWS))} == {(5, SEP)}
+
+
+def test_rounding_leaves_few_widths_and_little_padding():
+    rounded = {width: rounded_width(width) for width in range(1, 513)}
+    assert sorted(set(rounded.values())) == [16, 32, 48, 64, 96, 128, 192, 256, 384, 512]
+    assert all(width <= new < max(width + 16, 1.5 * width) for width, new in rounded.items())
+
+
+@pytest.mark.parametrize(("device", "widths"), [("cpu", set(range(7, 16))), ("meta", {15})])
+def test_widths_are_rounded_off_the_cpu_up_to_the_longest(device, widths, write_study, workspace):
+    views = trainer_for(write_study("text"), workspace, device=device).stage.views
+    assert {views.plain(np.array([row])).values.shape[1] for row in range(48)} == widths

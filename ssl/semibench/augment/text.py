@@ -1,6 +1,7 @@
 """Views of text: the original, and a stored back-translation or else token-level noise."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Protocol, runtime_checkable
 
@@ -36,12 +37,17 @@ class TextViews(Views):
         self._translations = len(store.back_translations)
         self._examples = len(self._tokens.lengths) // len(columns)
         self._settings = settings
+        # On a GPU each new width costs a plan for attention and a recording, and padding is cheap.
+        self._rounds_widths = device.type != "cpu"
+        self._longest = int(self._tokens.lengths.max())
         self._mask_id = tokenizer.mask_id
         self._frame_ids = send(np.array(tokenizer.frame_ids, dtype=np.int64), device)
         self.strong_view = "back-translation" if self._translations else "token noise"
 
     def plain(self, rows: Rows) -> Inputs:
         width = int(self._tokens.lengths[rows].max())
+        if self._rounds_widths:
+            width = min(rounded_width(width), self._longest)
         tokens, lengths = self._tokens.take(rows, width)
         return Inputs(tokens.long(), length_mask(lengths, width, tokens.device))
 
@@ -71,6 +77,12 @@ class TextViews(Views):
         tokens = tokens.masked_fill(words & (draws[1] < level * self._settings.mask), self._mask_id)
         mask, order = kept.byte().sort(dim=1, descending=True, stable=True)
         return Inputs(tokens.gather(1, order) * mask, mask.bool())
+
+
+def rounded_width(width: int) -> int:
+    """The next of 16, 32, 48, 64, 96, 128, 192, 256, 384, ..."""
+    unit = max(16, 1 << width.bit_length() >> 2)
+    return math.ceil(width / unit) * unit
 
 
 def _tokenised(texts: Iterator[str], tokenizer: Tokenizer, max_tokens: int) -> Column:
