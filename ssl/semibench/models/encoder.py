@@ -31,6 +31,13 @@ class Encoder(nn.Module, ABC):
         """All parameters in groups, from the input up, for layer-wise learning rates."""
         return [list(self.parameters())]
 
+    def replayable(self) -> list[nn.Module]:
+        """The modules that may run as CUDA graphs, which repeat their kernels without Python.
+
+        Each must give one tensor, and decide nothing on the host that could change between passes.
+        """
+        return []
+
     def adapt_to_cpu_bfloat16(self) -> None:
         """Switch to whatever computes the same function faster in bfloat16 on a CPU."""
 
@@ -86,3 +93,6 @@ class Stack(ImageEncoder):
     def layers(self) -> list[list[nn.Parameter]]:
         groups = (list(layer.parameters()) for layer in self.stack)
         return [group for group in groups if group]
+
+    def replayable(self) -> list[nn.Module]:
+        return [self]

@@ -91,6 +91,9 @@ class TimmEncoder(ImageEncoder):
         features: Tensor = self.model(embedded.values)
         return features
 
+    def replayable(self) -> list[nn.Module]:
+        return [self]
+
     def adapt_to_cpu_bfloat16(self) -> None:
         # PyTorch's fused CPU attention is slower than plain bfloat16 matrix products.
         for module in self.model.modules():

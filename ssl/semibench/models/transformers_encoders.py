@@ -57,8 +57,7 @@ class TransformersEncoder(Encoder):
 
     def layers(self) -> list[list[nn.Parameter]]:
         """The stem, then each block. What follows the last, such as a final norm, joins it."""
-        lists = (module for module in self.model.modules() if isinstance(module, nn.ModuleList))
-        blocks = max(lists, key=lambda each: sum(weight.numel() for weight in each.parameters()))
+        blocks = self._blocks()
         depths = {
             w: depth for depth, block in enumerate(blocks, start=1) for w in block.parameters()
         }
@@ -68,6 +67,13 @@ class TransformersEncoder(Encoder):
             depth = depths.get(weight, depth)
             groups[depth].append(weight)
         return groups
+
+    def replayable(self) -> list[nn.Module]:
+        return [self]
+
+    def _blocks(self) -> nn.ModuleList:
+        lists = (module for module in self.model.modules() if isinstance(module, nn.ModuleList))
+        return max(lists, key=lambda each: sum(weight.numel() for weight in each.parameters()))
 
     def adapt_to_cpu_bfloat16(self) -> None:
         # PyTorch's fused CPU attention is slower than plain bfloat16 matrix products.
@@ -129,6 +135,10 @@ class TextEncoder(TransformersEncoder):
         outputs = self.model(inputs_embeds=embedded.values, attention_mask=mask)
         return _masked_mean(outputs.last_hidden_state, embedded.mask)
 
+    def replayable(self) -> list[nn.Module]:
+        """Other models read the mask on the host."""
+        return [self] if self._is_bert_like else []
+
 
 class AudioEncoder(TransformersEncoder):
     """wav2vec 2.0 and its relatives, fed as their feature extractor prescribes."""
@@ -164,6 +174,10 @@ class AudioEncoder(TransformersEncoder):
         frames = self.model._get_feat_extract_output_lengths(embedded.mask.sum(1, keepdim=True))
         real = torch.arange(states.shape[1], device=states.device) < frames.clamp(min=1)
         return _masked_mean(states, real)
+
+    def replayable(self) -> list[nn.Module]:
+        """Piece by piece, since the host draws which spans are masked and which blocks dropped."""
+        return [self.model.feature_extractor, *self._blocks()]
 
     def adapt_to_cpu_float32(self) -> None:
         shorten_convolutions(self.model)

@@ -10,6 +10,7 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from semibench.files import atomic, is_locked, write_json, write_text
 from semibench.study.settings import Settings, Stored
@@ -20,6 +21,8 @@ LOG_VARIABLE = "SEMIBENCH_LOG"
 EARLIER = "an earlier generation"
 
 Point = dict[str, float]
+# By the names of their settings in `execution`.
+FastPath = Literal["compile", "cuda_graphs"]
 
 
 class Result(Stored):
@@ -36,6 +39,8 @@ class Result(Stored):
     seconds: float
     device: str
     precision: str
+    # Those in use at its last step. A record with none is as earlier versions wrote and read it.
+    fast_paths: tuple[FastPath, ...] = Field((), exclude_if=lambda paths: not paths)
     threads: int
     processes: int
     commit: str | None

@@ -1,34 +1,32 @@
 """Compiling a backbone, such that a failure cannot end a run."""
 
-import sys
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import nn
 
-from semibench.data.batches import Inputs
-from semibench.errors import WARNING_PREFIX
 from semibench.models.encoder import Encoder
+from semibench.training.fast_paths import FastPaths
 
 
-def compile_training_passes(encoder: Encoder) -> None:
+def compile_training_passes(encoder: Encoder, paths: FastPaths) -> None:
     """Evaluation stays as it is: its last batch has another shape, and it is soon over."""
+    # By the same parts as CUDA graphs, which can then record the compiled kernels.
+    for module in encoder.replayable() or [encoder]:
+        _compile(module, paths)
+
+
+def _compile(module: nn.Module, paths: FastPaths) -> None:
     from torch._functorch import config  # slow to import
 
-    plain = encoder.forward
-    compiled: Any = torch.compile(plain)
+    plain = module.forward
+    compiled = torch.compile(plain)
 
-    def forward(embedded: Inputs) -> Tensor:
-        nonlocal compiled
-        if compiled and encoder.training:
-            try:
-                # Or a failure in the backward pass would come when the step is half done.
-                with config.patch(force_non_lazy_backward_lowering=True):
-                    features: Tensor = compiled(embedded)
-                    return features
-            except Exception as error:  # a fault of the model's own comes again below
-                compiled, reason = None, str(error).strip().partition("\n")[0]
-                print(f"{WARNING_PREFIX}training goes on uncompiled: {reason}", file=sys.stderr)
-        return plain(embedded)
+    def forward(*arguments: Any, **options: Any) -> Any:
+        if module.training and not paths.has_failed("compile"):
+            # Or a failure in the backward pass would come when the step is half done.
+            with paths.attempt("compile"), config.patch(force_non_lazy_backward_lowering=True):
+                return compiled(*arguments, **options)
+        return plain(*arguments, **options)
 
-    encoder.forward = forward  # type: ignore[method-assign]
+    module.forward = forward

@@ -24,11 +24,13 @@ from semibench.study.tuning import best_trial
 from semibench.study.workspace import Workspace
 from semibench.training.assembly import build_trainer
 from semibench.training.compiling import compile_training_passes
+from semibench.training.fast_paths import FastPaths
 from semibench.training.hardware import Hardware, keep_freed_memory
 from semibench.training.loop import run_loop
 from semibench.training.materials import gather_materials
 from semibench.training.probes import write_probe
 from semibench.training.progress import evaluated_weights
+from semibench.training.replaying import can_replay, replaying
 from semibench.training.team import ALONE, Team
 
 # How long a job on a cluster waits for another that has its run, before it gives its GPU back.
@@ -116,10 +118,12 @@ def _train(
     sources, save_every = [*materials.digests.values(), trial], 60 * execution.checkpoint_minutes
     sharing = execution.runs_per_gpu or (SMALL_RUNS_PER_GPU if spec.small else 1)
     with chosen.reserved(workspace.scratch, sharing) as hardware:
-        trainer = build_trainer(spec, materials, hardware)
+        trainer, paths = build_trainer(spec, materials, hardware), FastPaths()
         if execution.compile:
-            compile_training_passes(trainer.network.encoder)
-        progress = run_loop(trainer, folder, sources, save_every, should_stop)
+            compile_training_passes(trainer.network.encoder, paths)
+        replays = execution.cuda_graphs and can_replay(trainer)
+        with replaying(trainer, paths) if replays else nullcontext():
+            progress = run_loop(trainer, folder, sources, save_every, should_stop)
         recruits = trainer.algorithm.recruit(trainer.scan())
     if not team.leads:
         return
@@ -144,6 +148,7 @@ def _train(
         seconds=progress.seconds,
         device=hardware.name,
         precision=hardware.precision,
+        fast_paths=paths.in_use,
         threads=execution.threads,
         processes=team.size,
         commit=commit,

@@ -1,0 +1,38 @@
+"""Which of the faster ways to run a pass are working, in a run that must outlive their failure."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from semibench.errors import WARNING_PREFIX
+from semibench.study.records import FastPath
+
+WITHOUT: dict[FastPath, str] = {"compile": "uncompiled", "cuda_graphs": "without CUDA graphs"}
+
+
+class FastPaths:
+    def __init__(self) -> None:
+        self._worked: set[FastPath] = set()
+        self._failed: set[FastPath] = set()
+
+    @property
+    def in_use(self) -> tuple[FastPath, ...]:
+        return tuple(sorted(self._worked - self._failed))
+
+    def has_failed(self, path: FastPath) -> bool:
+        return path in self._failed
+
+    @contextmanager
+    def attempt(self, path: FastPath) -> Iterator[None]:
+        """Swallows any error. A fault of the model's own comes again on the plain path."""
+        try:
+            yield
+        except Exception as error:
+            self.give_up(path, str(error).strip().partition("\n")[0])
+        else:
+            self._worked.add(path)
+
+    def give_up(self, path: FastPath, reason: str) -> None:
+        if path not in self._failed:
+            print(f"{WARNING_PREFIX}training goes on {WITHOUT[path]}: {reason}", file=sys.stderr)
+        self._failed.add(path)
