@@ -1,4 +1,4 @@
-"""Final errors of FixMatch on real images: semilearn's, and semibench's in both precisions.
+"""Final errors of FixMatch on real images: semilearn's, and semibench's on each of its paths.
 
 The network is small and the runs are short, so that five seeds take minutes on a CPU.
 """
@@ -20,7 +20,11 @@ from workloads import Workload
 
 NETWORK = {"name": "wrn_28_2", "depth": 10, "width": 1}
 WORKLOAD = Workload("image", NETWORK, "wrn", 16, 16, "SGD", 0.03, 1, 0.98, 0, masked=None)
-SIDES = [("peer", "float32"), ("ours", "float32"), ("ours", "bfloat16")]
+# The side, its precision, and whether it may use CUDA graphs.
+PATHS = {
+    "cpu": [("peer", "float32", False), ("ours", "float32", False), ("ours", "bfloat16", False)],
+    "cuda": [("peer", "float32", False), ("ours", "bfloat16", False), ("ours", "bfloat16", True)],
+}
 
 
 def read_folder(folder: Path) -> dict[str, NDArray[np.integer]]:
@@ -55,7 +59,11 @@ def errors(side: str, workloads: list[Workload], device: str, precision: str) ->
         ]
         for run in runs:
             run.tell(finish)
-        return [run.answer()["error"] for run in runs]
+        found = [run.answer() for run in runs]
+    for workload, each in zip(workloads, found, strict=True):
+        if workload.cuda_graphs and "cuda_graphs" not in each["fast_paths"]:
+            raise SystemExit(f"seed {workload.seed} ended without CUDA graphs")
+    return [each["error"] for each in found]
 
 
 def main() -> None:
@@ -65,7 +73,7 @@ def main() -> None:
     parser.add_argument("--labels", type=int, default=1000)
     parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--device", choices=PATHS, default="cpu")
     parser.add_argument("--jobs", type=int, default=1, help="how many seeds train at once")
     options = parser.parse_args()
     prepare_to_fork()
@@ -73,13 +81,13 @@ def main() -> None:
     with tempfile.NamedTemporaryFile(suffix=".npz") as file:
         np.savez(file.name, **read_folder(options.folder) if options.folder else digits())
         workload = replace(WORKLOAD, labels=options.labels, steps=options.steps, images=file.name)
-        for side, precision in SIDES:
+        for side, precision, graphs in PATHS[options.device]:
             found = []
             for first in range(0, options.seeds, options.jobs):
                 seeds = range(options.seeds)[first : first + options.jobs]
-                runs = [replace(workload, seed=seed) for seed in seeds]
+                runs = [replace(workload, seed=seed, cuda_graphs=graphs) for seed in seeds]
                 found += errors(side, runs, options.device, precision)
-            label = f"{side}, {precision}"
+            label = f"{side}, {precision}" + ", CUDA graphs" * graphs
             mean, spread = statistics.mean(found), statistics.stdev(found)
             print(f"{label}: {mean:.1f} ± {spread:.1f}", np.round(found, 1), flush=True)
 

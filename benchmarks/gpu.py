@@ -19,6 +19,7 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from contestant import Contestant, Failed, Order, Steps, prepare_to_fork, take, timed
+from semibench.augment.ahead import MOST_STEPS
 from semibench.errors import WARNING_PREFIX
 from workloads import WORKLOADS, Workload, add_workloads_argument
 
@@ -26,7 +27,6 @@ from workloads import WORKLOADS, Workload, add_workloads_argument
 WARM_UP_STEPS = {"image": 32, "audio": 48, "text": 256}
 # The batches that the peer prepares while it waits, for each of its `num_workers`.
 PREFETCHED = 4
-FEWEST_STEPS = 16
 MANY_LOADERS = 4
 LONGEST_KERNELS = 12
 PEER, DEFAULT = "semilearn", "semibench"
@@ -41,6 +41,7 @@ def line_up(workload: Workload, compiles: bool) -> dict[str, Entry]:
     if workload.peer_workers < MANY_LOADERS:
         fed = replace(workload, peer_workers=MANY_LOADERS)
         entries[f"{PEER}, mixed, more loaders"] = "peer", fed, "mixed"
+    entries[f"{DEFAULT}, no graphs"] = "ours", replace(workload, cuda_graphs=False), "auto"
     entries[DEFAULT] = "ours", workload, "auto"
     if compiles:
         entries[f"{DEFAULT}, compiled"] = "ours", replace(workload, compile=True), "auto"
@@ -110,11 +111,11 @@ def measure(name: str, options: argparse.Namespace) -> tuple[dict[str, Figures],
         for _ in range(options.rounds):
             for label, (side, varied, _) in entries.items():
                 together([label], take, 2 + PREFETCHED * varied.peer_workers * (side == "peer"))
-                times[label] += together([label], timed, FEWEST_STEPS, options.seconds).values()
-        shared = together([DEFAULT, *copies], timed, FEWEST_STEPS, 2 * options.seconds)
+                times[label] += together([label], timed, MOST_STEPS, options.seconds).values()
+        shared = together([DEFAULT, *copies], timed, MOST_STEPS, 2 * options.seconds)
         # Last, because a process that has been profiled stays slower.
         found = {
-            k: v for each in entries for k, v in together([each], profiled, FEWEST_STEPS).items()
+            k: v for each in entries for k, v in together([each], profiled, MOST_STEPS).items()
         }
         for label, figures in found.items():
             lines = running[label].output().splitlines()

@@ -61,6 +61,7 @@ def train(
             "threads": torch.get_num_threads(),
             "keep_weights": False,
             "compile": workload.compile,
+            "cuda_graphs": workload.cuda_graphs,
         },
     }
     Path("study.yaml").write_text(json.dumps(study))
@@ -71,6 +72,7 @@ def train(
     found: dict[str, Any] = {"precision": Hardware.choose(spec, plan.execution).precision}
     with contextlib.suppress(OutOfSteps):
         run.train(plan, key, workspace, should_stop=lambda: bool(tick()))
+        found["fast_paths"] = workspace.run(key).result().fast_paths
         predictions = Predictions.read(workspace.run(key).predictions_file)
         wrong = predictions.classes[-1] != read_truth(store).labels[predictions.rows]
         found["error"] = 100 * float(wrong.mean())

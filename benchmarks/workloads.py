@@ -42,6 +42,7 @@ class Workload:
     # threshold is 0, and this share of the rows is masked. `None` keeps the usual threshold.
     masked: float | None = 0.0
     compile: bool = False
+    cuda_graphs: bool = True
     # An .npz file of real images, in place of generated ones.
     images: str | None = None
 

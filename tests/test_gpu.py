@@ -14,6 +14,7 @@ from semibench.algorithms.registry import Registry
 from semibench.data.prepare import prepare_planned
 from semibench.data.splits import write_splits
 from semibench.embedding import write_embedding
+from semibench.models.encoder import Stack
 from semibench.planning import make_plan
 from semibench.study.workspace import Workspace
 from semibench.training.loop import Stopped
@@ -30,6 +31,7 @@ ALGORITHMS = [
 ]
 # Between them, these use every kind of pass that a step offers.
 KINDS_OF_PASS = ["fixmatch", "vat", "meanteacher", "mixmatch"]
+PLAIN = "execution.cuda_graphs=false"
 STEPS = 20
 
 
@@ -38,7 +40,8 @@ def repeatable(monkeypatch):
     """Some convolutions add in no fixed order, and training would magnify the difference."""
     cudnn = torch.backends.cudnn
     monkeypatch.setattr(cudnn, "flags", partial(cudnn.flags, deterministic=True))
-    with cudnn.flags(enabled=True):
+    # A graph keeps an exact pass exact going backward too, where the plain path may round.
+    with cudnn.flags(enabled=True, allow_tf32=False):
         yield
 
 
@@ -86,8 +89,11 @@ def assert_same_course(folder, other, tolerance=1e-4):
         *itertools.product(["features", "image", "timm", "vit", "audio"], KINDS_OF_PASS),
     ],
 )
-def test_a_resumed_run_is_the_whole_one(task, algorithm, run):
-    assert_same_course(run(task, algorithm, stops=[7]), run(task, algorithm))
+def test_a_resumed_run_with_graphs_is_the_whole_plain_one(task, algorithm, run, capsys):
+    replayed, plain = run(task, algorithm, stops=[7]), run(task, algorithm, PLAIN)
+    assert "training goes on" not in capsys.readouterr().err
+    assert (replayed.result().fast_paths, plain.result().fast_paths) == (("cuda_graphs",), ())
+    assert_same_course(replayed, plain)
 
 
 @pytest.mark.parametrize(
@@ -104,8 +110,13 @@ def test_a_resumed_run_is_the_whole_one(task, algorithm, run):
         ("wrn", "backbone={name: shake, family: shake_shake, depth: 8, width: 4}"),
     ],
 )
-def test_a_run_resumes_with_other_settings_too(task, setting, run):
-    assert_same_course(run(task, "fixmatch", setting, stops=[7]), run(task, "fixmatch", setting))
+def test_graphs_follow_the_settings(task, setting, run):
+    replayed, plain = (
+        run(task, "fixmatch", setting, stops=[7]),
+        run(task, "fixmatch", setting, PLAIN),
+    )
+    assert replayed.result().fast_paths == ("cuda_graphs",)
+    assert_same_course(replayed, plain)
 
 
 @pytest.mark.parametrize("task", ["vit", "text", "audio"])
@@ -114,10 +125,43 @@ def test_a_head_learns_from_a_frozen_backbone(task, run):
     assert losses[-1] < losses[0]
 
 
-def test_a_compiled_run_is_the_plain_one(run, capsys):
-    compiled = run("features", "fixmatch", "execution.compile=true")
-    assert "uncompiled" not in capsys.readouterr().err
-    assert_same_course(compiled, run("features", "fixmatch"), tolerance=1e-3)
+def capturing():
+    return torch.cuda.is_current_stream_capturing()
+
+
+FAULTS = {
+    "does not give the plain pass's output": lambda x: x + capturing(),
+    "does not give the plain pass's gradient": lambda x: x + capturing() * (x - x.detach()),
+    "draws random numbers on the host": lambda x: x * (1 + np.random.rand()),
+    "synchronizing": lambda x: x * bool(x.isfinite().all()),
+    # CUDA itself aborts this capture.
+    "capture": lambda x: x * bool(not capturing() or x.isfinite().all()),
+}
+
+
+@pytest.mark.parametrize("reason", FAULTS)
+def test_a_run_whose_graph_fails_ends_as_the_plain_one(reason, run, monkeypatch, capsys):
+    def faulty(encoder, embedded):
+        features = torch.nn.functional.dropout(forward(encoder, embedded), 0.1, encoder.training)
+        return FAULTS[reason](features)
+
+    forward = Stack.forward
+    with monkeypatch.context() as patch:
+        patch.setattr(Stack, "forward", faulty)
+        failed, plain = run("wrn", "fixmatch"), run("wrn", "fixmatch", PLAIN)
+    (warning,) = (x for x in capsys.readouterr().err.splitlines() if "without CUDA graphs" in x)
+    assert reason in warning
+    assert failed.result().fast_paths == ()
+    assert_same_course(failed, plain)
+    # The job's next run is none the worse.
+    assert run("wrn", "fixmatch").result().fast_paths == ("cuda_graphs",)
+
+
+def test_graphs_record_compiled_passes(run):
+    float32 = "training.precision=float32"
+    compiled = run("features", "fixmatch", float32, "execution.compile=true")
+    assert compiled.result().fast_paths == ("compile", "cuda_graphs")
+    assert_same_course(compiled, run("features", "fixmatch", float32, PLAIN), tolerance=1e-3)
 
 
 def test_a_jobs_runs_give_their_memory_back(run):
