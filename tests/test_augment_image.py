@@ -54,7 +54,9 @@ def test_operations_equal_pillow(name, shape):
     images = batch(shape)
     apply, low, high = augment.OPERATIONS[name]
     magnitudes = np.random.default_rng(1).uniform(low, high, len(images))
-    expected = from_pillow(map(PILLOW[name], map(to_pillow, images), magnitudes.tolist()))
+    expected = from_pillow(
+        map(PILLOW[name], map(to_pillow, images), magnitudes.tolist(), strict=True)
+    )
     difference = apply(images, magnitudes).int() - expected
     if name == "autocontrast":
         # Pillow's floating-point table sometimes lands just under a whole number.

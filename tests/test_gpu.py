@@ -14,10 +14,10 @@ from semibench.algorithms.registry import Registry
 from semibench.data.prepare import prepare_planned
 from semibench.data.splits import write_splits
 from semibench.embedding import write_embedding
+from semibench.interrupts import Stopped
 from semibench.models.encoder import Stack
 from semibench.planning import make_plan
 from semibench.study.workspace import Workspace
-from semibench.training.loop import Stopped
 from semibench.training.run import train
 from test_sampling import assert_rows_are_sampled_plainly
 

@@ -93,7 +93,12 @@ def test_frozen_layers_stay_as_they_are(write_study, workspace):
     before = [[weight.clone() for weight in layer] for layer in trainer.network.layers()]
     trainer.step()
     pairs = zip(before, trainer.network.layers(), strict=True)
-    assert [all(map(torch.equal, old, new)) for old, new in pairs] == [True, True, False, False]
+    assert [all(map(torch.equal, old, new, strict=True)) for old, new in pairs] == [
+        True,
+        True,
+        False,
+        False,
+    ]
 
 
 def test_plain_attention_computes_the_same_features(write_study, workspace):

@@ -30,10 +30,10 @@ from semibench.data.batches import Inputs, Stream
 from semibench.data.store import TRUTH
 from semibench.errors import UserError
 from semibench.files import SEAL, file_digests, sealed_digest, write_json
+from semibench.interrupts import Stopped
 from semibench.study.records import Predictions
 from semibench.study.training import Training
 from semibench.study.workspace import Workspace
-from semibench.training.loop import Stopped
 from semibench.training.optimiser import rate_factor
 from semibench.training.run import train
 from semibench.training.step import batch_norms
@@ -359,7 +359,7 @@ def test_separate_passes_leave_batch_norm_to_the_labelled_batch(algorithm, write
         trainer.step()
         statistics.append([norm.running_mean for norm in batch_norms(trainer.network)])
     assert statistics[0][0].any()
-    assert all(map(torch.equal, *statistics))
+    assert all(map(torch.equal, *statistics, strict=True))
 
 
 def test_a_short_run_shortens_batch_norms_horizon(write_study, workspace):
