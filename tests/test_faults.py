@@ -130,15 +130,15 @@ def test_nothing_outlives_the_command_and_its_run_is_saved(write_study, workspac
     study = write_study(seeds=[0, 1], training={"steps": 10**6, "precision": "float32"})
     folders = [workspace.run(key) for key in prepared(study, workspace).runs]
     command = [sys.executable, "-m", "semibench", "run", study, "-d", workspace.root, "-c1"]
-    with subprocess.Popen(command) as process:
+    with psutil.Popen(command) as process:
         wait_for(lambda: any(folder.steps_logged() for folder in folders))
-        started = psutil.Process(process.pid).children(recursive=True)
+        started = [*process.children(recursive=True), process]
         process.send_signal(number)
-    try:
-        wait_for(lambda: not any(map(is_alive, started)), seconds=60)
-    finally:
-        for each in filter(is_alive, started):
-            each.kill()
+        try:
+            wait_for(lambda: not any(map(is_alive, started)), seconds=60)
+        finally:
+            for each in filter(is_alive, started):
+                each.kill()
     (begun,) = (folder for folder in folders if folder.path.exists())
     assert begun.last_pulse().stopped
     assert begun.checkpoint_files[0].exists()

@@ -148,14 +148,16 @@ PRINT_IDS = """
 import sys
 from semibench.planning import make_plan
 for overrides in sys.argv[2:]:
-    (run,) = make_plan(sys.argv[1], overrides.split()).runs.values()
-    print(run.id, run.split.id, run.embedding.id, run.whitening.id)
+    plan = make_plan(sys.argv[1], overrides.split())
+    (run,) = plan.runs.values()
+    print(run.id, run.split.id, run.embedding.id, *plan.whitenings)
 """
 
 
 @pytest.fixture
 def ids(write_study):
-    study = write_study("vit", training={"depth": "frozen"}, image={"whiten": True})
+    """Gives the ids that a copy of the package plans, for each of some overrides."""
+    study = write_study("vit", training={"depth": "frozen"})
 
     def of(source, *overrides):
         environment = os.environ | {"PYTHONPATH": str(source / "ssl")}
@@ -163,8 +165,7 @@ def ids(write_study):
         lines = subprocess.check_output(command, env=environment, text=True).splitlines()
         return [line.split() for line in lines]
 
-    (run,) = make_plan(study).runs.values()
-    return [run.id, run.split.id, run.embedding.id, run.whitening.id], of
+    return of
 
 
 def test_a_new_setting_changes_ids_only_when_it_is_used(edit, ids, tmp_path):
@@ -175,14 +176,14 @@ def test_a_new_setting_changes_ids_only_when_it_is_used(edit, ids, tmp_path):
     edit("algorithms/fixmatch.py", "        weight:", "        hard: bool = True\n        weight:")
     recording = [sys.executable, "-m", "semibench.algorithms.edits"]
     subprocess.run(recording, env=os.environ | {"PYTHONPATH": str(tmp_path / "ssl")}, check=True)
-    before, of = ids
+    (before,) = ids(ROOT, "")
     used = ["training.clip=1", "split.groups=[a]", "per_algorithm.fixmatch.hard=false"]
-    plain, explicit, *changed = of(tmp_path, "", "training.clip=0.0", *used)
+    plain, explicit, *changed = ids(tmp_path, "", "training.clip=0.0", *used)
     assert plain == explicit == before
     assert len({each[0] for each in (before, *changed)}) == 4
 
 
 def test_a_new_version_of_all_runs_renews_their_splits_and_derived_data(edit, ids, tmp_path):
     edit("study/plan.py", "    version: int = 1", "    version: int = 2")
-    before, of = ids
-    assert set(*of(tmp_path, "")).isdisjoint(before)
+    before, after = (ids(source, "", "image.whiten=true") for source in (ROOT, tmp_path))
+    assert all(set(old).isdisjoint(new) for old, new in zip(before, after, strict=True))
