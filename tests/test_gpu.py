@@ -51,7 +51,8 @@ def run(write_study, tmp_path):
     folders = (Workspace(tmp_path / str(number)) for number in itertools.count())
 
     def trained(task, algorithm, *overrides, stops=()):
-        study, workspace = write_study(task, algorithms=algorithm, execution={}), next(folders)
+        study = write_study(task, algorithms=algorithm, execution={"cuda_graphs": True})
+        workspace = next(folders)
         training = {"steps": STEPS, "optimiser": "sgd", "learning_rate": 0.02, "precision": "auto"}
         # So that unlabelled data counts.
         parts = [each for each in REGISTRY.resolve(algorithm, {}) if "threshold" in each.settings]

@@ -16,7 +16,7 @@ from semibench.training import recording, run
 from semibench.training.fast_paths import FastPaths
 from semibench.training.replaying import PLAIN_PASSES, replaying
 
-PLAIN = "execution.cuda_graphs=false"
+GRAPHS = "execution.cuda_graphs=true"
 NO_DROPOUT = "backbone.arguments={hidden_dropout_prob: 0, attention_probs_dropout_prob: 0}"
 
 
@@ -44,8 +44,8 @@ def paths_of(workspace, tmp_path):
 
     def compared(study, *overrides):
         other = Workspace(tmp_path / "other")
-        (key,) = trained(study, workspace, *overrides).runs
-        trained(study, other, *overrides, PLAIN)
+        (key,) = trained(study, workspace, *overrides, GRAPHS).runs
+        trained(study, other, *overrides)
         (result, *found), (plain, *expected) = (outcome_of(w, key) for w in (workspace, other))
         assert (result.replace(fast_paths=()), found) == (plain, expected)
         assert "fast_paths" not in json.loads(other.run(key).result_file.read_bytes())

@@ -61,7 +61,7 @@ class Execution(Settings):
     # Whether training passes go through torch.compile, which gains nothing on a CPU.
     compile: bool = False
     # Whether a GPU replays the backbone's training passes, which spares Python their launches.
-    cuda_graphs: bool = True
+    cuda_graphs: bool = False
     # A folder or an address that is asked for a file before the file's own addresses are.
     mirror: str | None = None
     translation_shards: PositiveInt = 1
