@@ -20,8 +20,8 @@ rule prepare:
         JOBS.needs("prepare"),
     output:
         touch(JOBS.marker("prepare")),
-    threads: PREPARE_THREADS
     priority: JOBS.priority("prepare")
+    threads: PREPARE_THREADS
     resources:
         **JOBS.resources("prepare"),
     params:
@@ -62,8 +62,8 @@ rule translate_shard:
         JOBS.needs("translate_shard"),
     output:
         touch(JOBS.marker("translate_shard")),
-    threads: JOBS.backlog.threads
     priority: JOBS.priority("translate_shard")
+    threads: JOBS.backlog.threads
     resources:
         **JOBS.resources("translate_shard"),
     params:

@@ -16,8 +16,8 @@ rule embed:
         JOBS.needs("embed"),
     output:
         touch(JOBS.marker("embed")),
-    threads: JOBS.backlog.threads
     priority: JOBS.priority("embed")
+    threads: JOBS.backlog.threads
     resources:
         **JOBS.resources("embed"),
     params:
@@ -31,8 +31,8 @@ rule train:
         JOBS.needs("train"),
     output:
         touch(JOBS.marker("train")),
-    threads: JOBS.backlog.threads
     priority: JOBS.priority("train")
+    threads: JOBS.backlog.threads
     resources:
         **JOBS.resources("train"),
     params:
