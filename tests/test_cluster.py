@@ -91,7 +91,12 @@ def test_cancelled_requeued_and_expiring_jobs_give_the_local_numbers(
     write_study, checkout, tmp_path, request
 ):
     slots = request.config.getoption("time_slots")
-    training = {"steps": 2500, "labelled_batch": 64, "unlabelled_batch": 64, "precision": "float32"}
+    training = {
+        "steps": 2000,
+        "labelled_batch": 128,
+        "unlabelled_batch": 128,
+        "precision": "float32",
+    }
     execution = {"sync_minutes": 0.05}
     study = write_study(
         algorithms=["supervised", "flexmatch"], training=training, execution=execution
@@ -119,7 +124,7 @@ def test_cancelled_requeued_and_expiring_jobs_give_the_local_numbers(
             advanced(folder, step)
             subprocess.run([*command, job_of(key)], check=True)
             earlier, step = step, stopped(folder)
-            assert earlier < step < 2500
+            assert earlier < step < 2000
         assert checkout.run(baseline).finished
         assert "1 runs sent to MLflow" in (checkout.logs("study") / "follow.txt").read_text()
     assert snakemake.returncode == 0, (checkout.root / "printed.txt").read_text()

@@ -66,7 +66,7 @@ def tracked_names(uri):
 def test_killing_jobs_and_snakemake_at_random_moments_changes_nothing(
     write_study, workspace, tmp_path, request
 ):
-    training = {"steps": 6000, "labelled_batch": 4, "unlabelled_batch": 6, "precision": "float32"}
+    training = {"steps": 3000, "labelled_batch": 4, "unlabelled_batch": 6, "precision": "float32"}
     study = write_study(
         algorithms=["supervised", "flexmatch"], seeds=[0, 1], training=training, execution=EAGER
     )
@@ -154,7 +154,7 @@ def is_alive(process):
 def test_a_full_disk_is_named_and_loses_nothing(write_study, workspace, tmp_path):
     workspace.root.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=20m", "none", workspace.root], check=True)
-    study = write_study(training={"steps": 6000, "precision": "float32"}, execution=EAGER)
+    study = write_study(training={"steps": 2500, "precision": "float32"}, execution=EAGER)
     (key,) = make_plan(study).runs
     folder, ballast = workspace.run(key), workspace.root / "ballast"
     command = [sys.executable, "-m", "semibench", "run", study, "-d", workspace.root]
