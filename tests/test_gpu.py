@@ -9,26 +9,16 @@ import numpy as np
 import pytest
 import torch
 
+from helpers import ALGORITHMS, REGISTRY, prepared
 from semibench import SemiSupervisedClassifier
-from semibench.algorithms.registry import Registry
-from semibench.data.prepare import prepare_planned
-from semibench.data.splits import write_splits
-from semibench.embedding import write_embedding
 from semibench.interrupts import Stopped
 from semibench.models.encoder import Stack
-from semibench.planning import make_plan
 from semibench.study.workspace import Workspace
 from semibench.training.run import train
 from test_sampling import assert_rows_are_sampled_plainly
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
-REGISTRY = Registry()
-ALGORITHMS = [
-    f"fixmatch_{name}" if name in REGISTRY.wrappers else name
-    for name, kind in REGISTRY.parts.items()
-    if kind.trains
-]
 # Between them, these use every kind of pass that a step offers.
 KINDS_OF_PASS = ["fixmatch", "vat", "meanteacher", "mixmatch"]
 PLAIN = "execution.cuda_graphs=false"
@@ -57,12 +47,7 @@ def run(write_study, tmp_path):
         # So that unlabelled data counts.
         parts = [each for each in REGISTRY.resolve(algorithm, {}) if "threshold" in each.settings]
         settings = [f"per_algorithm.{each.name}.threshold=0" for each in parts]
-        plan = make_plan(study, [f"training={json.dumps(training)}", *settings, *overrides])
-        for key, dataset in plan.datasets.items():
-            prepare_planned(dataset, plan, workspace, threads=1)
-            write_splits(plan.splits(key), workspace)
-        for embedding in plan.embeddings.values():
-            write_embedding(embedding, plan, workspace)
+        plan = prepared(study, workspace, f"training={json.dumps(training)}", *settings, *overrides)
         *generations, key = plan.runs
         for each in generations:
             train(plan, each, workspace)
