@@ -2,7 +2,7 @@
 
 import sys
 
-from semibench.errors import UserError
+from semibench.common.errors import UserError
 from semibench.workflow.jobs import Jobs
 
 try:

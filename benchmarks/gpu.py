@@ -19,8 +19,8 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from contestant import Contestant, Failed, Order, Steps, prepare_to_fork, take, timed
-from semibench.augment.ahead import MOST_STEPS
-from semibench.errors import WARNING_PREFIX
+from semibench.augment.prefetch import MOST_STEPS
+from semibench.common.errors import WARNING_PREFIX
 from workloads import WORKLOADS, Workload, add_workloads_argument
 
 # Both libraries prepare their kernels anew for each width of a batch of texts.

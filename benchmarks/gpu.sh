@@ -32,7 +32,7 @@ report() {
 
 part errors 130 benchmarks/accuracy.py ${images:+"$images"} --device cuda --jobs 5 &
 errors=$!
-part tests 130 -m pytest -q --numprocesses=8 --tb=short --durations=5 tests/test_gpu.py
+part tests 130 -m pytest -q --numprocesses=8 --tb=short --durations=5 tests/training/test_gpu.py
 report tests $? 15
 wait $errors
 report errors $? 10

@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from commands import measure
-from semibench.planning import make_plan
 from semibench.study.workspace import Workspace
+from semibench.workflow.planning import make_plan
 
 STUDY = {
     "protocol": "scratch",

@@ -12,11 +12,11 @@ import torch
 from semibench.data.prepare import prepare_planned
 from semibench.data.splits import write_splits
 from semibench.data.store import read_truth
-from semibench.planning import make_plan
-from semibench.study.records import Predictions
+from semibench.study.run_folder import Predictions
 from semibench.study.workspace import Workspace
 from semibench.training import run
 from semibench.training.hardware import Hardware
+from semibench.workflow.planning import make_plan
 from workloads import MODELS, OutOfSteps, Workload, images_and_labels, write_bundle
 
 

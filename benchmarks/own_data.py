@@ -18,10 +18,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
 from own_tasks import POOLS, Lookup, draw, load
-from semibench.comparison.judgement import judge
-from semibench.comparison.learning import Options
-from semibench.comparison.outcome import compare
-from semibench.files import write_json
+from semibench.common.files import write_json
+from semibench.compare.comparison import compare
+from semibench.compare.learning import Options
+from semibench.compare.verdict import judge
 from semibench.training.hardware import keep_freed_memory
 
 REAL = ("cifar10", "fsdd", "eurosat", "imdb", "ag_news")

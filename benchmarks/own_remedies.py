@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from own_tasks import POOLS, Dataset, Lookup, draw, load
-from semibench.comparison.candidates import REGISTRY, USUAL_ALGORITHMS, Candidate
-from semibench.comparison.learning import Options, gather_examples, rows_to_learn_from
+from semibench.compare.candidates import REGISTRY, USUAL_ALGORITHMS, Candidate
+from semibench.compare.learning import Options, gather_examples, rows_to_learn_from
 from semibench.data.store import UNLABELLED
 
 REMEDIES = [name for name in REGISTRY.names if REGISTRY.improved_by(name) == "fixmatch"]

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from semibench.comparison.decoding import Inspection, inspect, untracked
-from semibench.comparison.defaults import choose_preprocessing, prepare_extractor
-from semibench.comparison.extractor import Extractor, Preprocessing
-from semibench.comparison.learning import DRAWS
-from semibench.comparison.outcome import Inspected
+from semibench.common.files import atomic, lock
+from semibench.compare.comparison import Inspected
+from semibench.compare.decoding import Inspection, inspect, untracked
+from semibench.compare.defaults import choose_preprocessing, prepare_extractor
+from semibench.compare.extractor import Extractor, Preprocessing
+from semibench.compare.learning import DRAWS
+from semibench.compare.user_dataset import Collection
+from semibench.data.sources.schema import Item, Schema, Source
 from semibench.data.store import Floats, Rows
-from semibench.files import atomic, lock
-from semibench.intake.collection import Collection
-from semibench.intake.items import Item, Reading, Source
-from semibench.study.backbones import MlpSpec
-from semibench.study.views import FeatureSettings
+from semibench.study.settings.augmentation import FeatureSettings
+from semibench.study.settings.backbone import MlpSpec
 
 POOLS = ("balanced", "skewed pool", "all skewed", "foreign")
 # The largest class over the smallest, and the share of classes that a foreign pool's task keeps.
@@ -131,5 +131,5 @@ def draw(dataset: Dataset, budget: int, pool: str, seed: int) -> Inspected:
         items += [Item(str(row), row, str(each), for_testing=True) for row in tests]
     digests = [dataset.features[item.source, 0].tobytes() for item in items]
     return Inspected(
-        Collection(Path(), Reading(modality="features"), items), Inspection(digests, [])
+        Collection(Path(), Schema(modality="features"), items), Inspection(digests, [])
     )

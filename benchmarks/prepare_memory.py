@@ -54,7 +54,7 @@ BUILDERS = {each.__name__: each for each in (svhn, stl10, amazon_review)}
 
 def prepare(name: str, folder: Path) -> None:
     from semibench.data.prepare import prepare
-    from semibench.study.datasets import DatasetSpec
+    from semibench.study.settings.dataset import DatasetSpec
 
     dataset = DatasetSpec.parse(catalogue.dataset({"name": name}))
     prepare(dataset, folder, folder / "store", threads=multiprocessing.cpu_count())

@@ -10,7 +10,7 @@ from semibench.algorithms.base import Task
 from semibench.algorithms.registry import Registry, build_algorithm
 from semibench.augment.views import LABELLED, MEDIUM, SECOND_WEAK, STRONG, WEAK
 from semibench.models.network import Output
-from semibench.study.training import Training
+from semibench.study.settings.training import Training
 
 CLASSES, POOL, BATCH = 4, 30, 12
 

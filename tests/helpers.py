@@ -13,13 +13,13 @@ import torch
 from semibench.algorithms.registry import Registry
 from semibench.data.prepare import prepare_planned
 from semibench.data.splits import write_splits
-from semibench.embedding import write_embedding
-from semibench.planning import make_plan
-from semibench.study.records import Predictions
+from semibench.study.run_folder import Predictions
 from semibench.training.assembly import build_trainer
 from semibench.training.hardware import Hardware
-from semibench.training.materials import gather_materials
+from semibench.training.inputs import gather_run_inputs
 from semibench.training.run import train
+from semibench.workflow.planning import make_plan
+from semibench.workflow.steps.embed import write_embedding
 
 REGISTRY = Registry()
 SHALLOW = [name for name, kind in REGISTRY.parts.items() if not kind.trains]
@@ -55,7 +55,7 @@ def trainer_for(study, workspace, *overrides, device=None):
     hardware = Hardware.choose(spec, plan.execution)
     if device:
         hardware = Hardware(torch.device(device), hardware.bfloat16)
-    return build_trainer(spec, gather_materials(plan, spec, workspace), hardware)
+    return build_trainer(spec, gather_run_inputs(plan, spec, workspace), hardware)
 
 
 def gradients(trainer):

@@ -11,8 +11,8 @@ from conftest import write_models, write_texts
 from helpers import prepared
 from semibench.analysis.report import write_report
 from semibench.cli import app
-from semibench.comparison.candidates import Candidate
-from semibench.interrupts import Stopped
+from semibench.common.errors import Stopped
+from semibench.compare.candidates import Candidate
 from semibench.study.workspace import Workspace
 from semibench.training.run import train
 
@@ -55,7 +55,7 @@ def keep_study(folder):
     calls = itertools.count()
     with contextlib.suppress(Stopped):
         train(plan, second, workspace, should_stop=lambda: next(calls) >= 40)
-    workspace.run(second).pulse_file.unlink()
+    workspace.run(second).heartbeat_file.unlink()
     shutil.copytree(folder, finished.root)
     train(plan, second, finished)
     shutil.copy(write_report(plan, finished).with_name("runs.csv"), folder)
@@ -70,13 +70,13 @@ def keep_model(folder):
     (folder / "points.csv").write_text("text,label\n" + "".join(lines))
     tuned = Candidate("fixmatch", "lora")
 
-    def best(_, rivals, favourite):
-        return tuned if tuned in rivals else favourite
+    def best(_, rivals, default):
+        return tuned if tuned in rivals else default
 
     with (
         contextlib.chdir(folder),
-        mock.patch("semibench.comparison.judgement.Trial.best", best),
-        mock.patch("semibench.comparison.judgement.Gain.margin", return_value=100),
+        mock.patch("semibench.compare.verdict.Trial.best", best),
+        mock.patch("semibench.compare.verdict.Gain.margin", return_value=100),
         mock.patch("semibench.training.hardware.has_fast_bfloat16", return_value=False),
     ):
         options = ["--backbone=bert", "--depth=lora", "--algorithm=fixmatch", "--steps=30"]

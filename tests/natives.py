@@ -21,7 +21,7 @@ import scipy.io
 import soundfile
 from PIL import Image
 
-from semibench.files import file_digest
+from semibench.common.files import file_digest
 from semibench.study import catalogue
 
 RESOURCE_FORK = b"\0\5\26\7 Mac OS X"

@@ -7,7 +7,7 @@ import timm
 import torch
 
 import natives
-from semibench.resources import CONFIG
+from semibench.common.installation import CONFIG
 from semibench.study.layers import read_yaml
 
 TINY_VIT = {"embed_dim": 8, "depth": 1, "num_heads": 2}

@@ -8,14 +8,14 @@ import pytest
 import typer
 
 from semibench.cli import app
-from semibench.planning import make_plan
-from semibench.resources import ROOT
+from semibench.common.installation import ROOT
 from semibench.study import catalogue
-from semibench.study.cluster import Cluster
 from semibench.study.layers import read_yaml
-from semibench.study.splits import SplitOptions
-from semibench.study.training import Execution, Training
+from semibench.study.settings.cluster import Cluster
+from semibench.study.settings.split import SplitOptions
+from semibench.study.settings.training import Execution, Training
 from semibench.study.tuning import Tuning
+from semibench.workflow.planning import make_plan
 
 PAGES = {
     page: page.read_text("utf-8") for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

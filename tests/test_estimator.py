@@ -17,9 +17,9 @@ from torch import nn
 from helpers import read_csv
 from semibench import SemiSupervisedClassifier
 from semibench.cli import app
-from semibench.errors import UserError
-from semibench.intake.arrays import as_sources
-from semibench.resources import ROOT
+from semibench.common.errors import UserError
+from semibench.common.installation import ROOT
+from semibench.data.sources.numpy_arrays import as_sources
 
 QUICK = {"training": {"steps": 3}}
 
@@ -138,7 +138,7 @@ def test_close_points_are_not_taken_for_copies():
 
 def test_the_example_in_the_docs(monkeypatch):
     page = (ROOT / "docs/own-data.md").read_text(encoding="utf-8")
-    monkeypatch.setattr("semibench.comparison.candidates.USUAL_ALGORITHMS", ())
+    monkeypatch.setattr("semibench.compare.candidates.USUAL_ALGORITHMS", ())
     names = {}
     exec(page.split("```python")[1].split("```")[0], names)
     assert names["model"].score(*load_digits(return_X_y=True)) > 0.8

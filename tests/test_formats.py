@@ -13,14 +13,13 @@ from helpers import read_csv
 from keep_examples import KEPT
 from semibench import SemiSupervisedClassifier
 from semibench.analysis.report import write_report
-from semibench.comparison.output import check_own
-from semibench.errors import NewerFormat
-from semibench.files import SEAL, file_digests, write_json
-from semibench.interrupts import Stopped
-from semibench.planning import make_plan
+from semibench.common.errors import NewerFormat, Stopped
+from semibench.common.files import SEAL, file_digests, write_json
+from semibench.compare.output_folder import check_own
 from semibench.study.workspace import Workspace
 from semibench.training.run import train
-from semibench.workflow.backlog import pending_runs
+from semibench.workflow.pending import pending_runs
+from semibench.workflow.planning import make_plan
 
 
 @pytest.fixture(params=sorted(KEPT.glob("*")), ids=lambda folder: folder.name)

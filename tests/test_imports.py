@@ -7,18 +7,19 @@ import sys
 
 import pytest
 
-from semibench.resources import ROOT
+from semibench.common.installation import ROOT
 
 TOOLS = {"snakemake", "dvc", "mlflow"}
 LEVELS = [
-    {"errors", "resources", "randomness", "meter"},
-    {"files", "logs", "interrupts"},
-    {"study", "plugins"},
-    {"data", "pinning"},
-    {"augment", "models", "shallow", "analysis", "intake"},
-    {"algorithms", "tracking"},
-    {"training", "planning"},
-    {"comparison", "embedding", "translating", "workflow"},
+    {"common"},
+    {"study"},
+    {"data"},
+    {"augment", "models", "analysis"},
+    {"algorithms"},
+    {"training"},
+    {"inference"},
+    {"workflow"},
+    {"compare"},
     {"estimator"},
     {"cli", "__init__"},
     {"__main__"},
@@ -32,17 +33,17 @@ def imported_by(*modules):
 
 def modules_in(*packages):
     files = (file for name in packages for file in (ROOT / "ssl/semibench" / name).glob("[!_]*.py"))
-    return [f"semibench.{file.parent.name}.{file.stem}" for file in files]
+    return [".".join(file.relative_to(ROOT / "ssl").with_suffix("").parts) for file in files]
 
 
 @pytest.mark.parametrize(
     ("modules", "forbidden"),
     [
         (
-            modules_in("study", "analysis", "shallow", "intake", "workflow"),
+            [*modules_in("study", "analysis", "data/sources"), "semibench.workflow.launch"],
             {"torch", *TOOLS},
         ),
-        (modules_in("training", "algorithms", "models", "augment", "data", "comparison"), TOOLS),
+        (modules_in("training", "algorithms", "models", "augment", "data", "compare"), TOOLS),
         (["semibench.cli"], {"torch", "numpy", "pandas", "pydantic", *TOOLS}),
     ],
 )
@@ -89,7 +90,7 @@ def test_only_splitting_and_analysis_can_read_hidden_labels():
     files = (ROOT / "ssl/semibench").rglob("*.py")
     readers = {f"{f.parent.name}/{f.stem}" for f in files if "read_truth" in f.read_text("utf-8")}
     # These only find the training rows.
-    readers -= {"data/whitening", "data/translate", "semibench/embedding"}
+    readers -= {"data/whitening", "data/back_translation", "steps/embed"}
     assert readers == {"data/store", "data/splits", "analysis/scores"}
 
 

@@ -16,13 +16,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import nn
 
-from semibench.comparison.candidates import ENSEMBLE, PROBE, Candidate
-from semibench.comparison.decoding import Inspection, inspect
-from semibench.comparison.defaults import choose_preprocessing, prepare_extractor
-from semibench.comparison.extractor import Extractor
-from semibench.comparison.folds import cross_validate, units_per_class
-from semibench.comparison.judgement import Judgement, judge
-from semibench.comparison.learning import (
+from semibench.common.errors import UserError, look_up
+from semibench.compare.candidates import ENSEMBLE, PROBE, Candidate
+from semibench.compare.decoding import Inspection, inspect
+from semibench.compare.defaults import choose_preprocessing, prepare_extractor
+from semibench.compare.extractor import Extractor
+from semibench.compare.folds import cross_validate, units_per_class
+from semibench.compare.learning import (
     Options,
     copies,
     fold_units,
@@ -30,16 +30,16 @@ from semibench.comparison.learning import (
     rows_to_learn_from,
     with_near_copies,
 )
-from semibench.comparison.model import Model
-from semibench.comparison.own_module import Augmentation, ModuleExtractor
-from semibench.data.grids import as_typed
+from semibench.compare.model import Model
+from semibench.compare.user_module import Augmentation, ModuleExtractor
+from semibench.compare.verdict import Verdict, judge
+from semibench.data.sources.numpy_arrays import as_sources
+from semibench.data.sources.schema import Schema, Source
+from semibench.data.sources.table_formats import as_typed
+from semibench.data.sources.table_rows import feature_vector
 from semibench.data.store import UNLABELLED, Rows
-from semibench.errors import UserError, look_up
-from semibench.intake.arrays import as_sources
-from semibench.intake.items import Reading, Source
-from semibench.intake.tables import feature_vector
-from semibench.study.datasets import Modality
-from semibench.study.training import Depth
+from semibench.study.settings.dataset import Modality
+from semibench.study.settings.training import Depth
 
 # A module may be untrained, for which the rate that suits fine-tuning is far too low.
 MODULE_TRAINING = {"learning_rate": 1e-3, "head_rate_factor": 1}
@@ -114,7 +114,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
                 extractor, sources, labels, inspection.digests, groups, options
             )
         self.algorithm_ = str(self.model_.candidate)
-        self._table: Reading | None = None
+        self._table: Schema | None = None
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:  # noqa: N803
@@ -194,7 +194,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         digests: Sequence[bytes],
         groups: Any,
         options: Options,
-    ) -> tuple[Model, Judgement | None]:
+    ) -> tuple[Model, Verdict | None]:
         rows = rows_to_learn_from(labels, digests, options.seed)
         labels, depth = labels[labels != UNLABELLED], options.depth_for(extractor)
         contents, sources = [digests[row] for row in rows], [sources[row] for row in rows]

@@ -16,7 +16,7 @@ from semibench.data.batches import Inputs
 from semibench.data.splits import Split
 from semibench.models.encoder import Encoder
 from semibench.models.network import Network
-from semibench.study.training import Training
+from semibench.study.settings.training import Training
 from semibench.training.hardware import Hardware
 from semibench.training.trainer import Trainer
 
@@ -220,7 +220,7 @@ def our_trainer(algorithm, settings, batch_norm, training=TRAINING):
     if algorithm == "simmatch":
         built.bank.copy_(first_bank())
     streams = {"labelled": LABELLED_COUNT, "unlabelled": POOL, "turned": POOL}
-    vars(trainer.stage).update({name: FixedStream(size) for name, size in streams.items()})
+    vars(trainer.context).update({name: FixedStream(size) for name, size in streams.items()})
     return trainer
 
 

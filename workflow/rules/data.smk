@@ -63,7 +63,7 @@ rule translate_shard:
     output:
         touch(JOBS.marker("translate_shard")),
     priority: JOBS.priority("translate_shard")
-    threads: JOBS.backlog.threads
+    threads: JOBS.pending_jobs.threads
     resources:
         **JOBS.resources("translate_shard"),
     params:
@@ -92,6 +92,6 @@ rule data:
     retries: 0
     localrule: True
     params:
-        datasets=JOBS.backlog.datasets,
+        datasets=JOBS.pending_jobs.datasets,
     shell:
         JOBS.command("split") + " {params.datasets:q}"

@@ -9,13 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from semibench.augment.views import LABELLED, WEAK, View
+from semibench.common.errors import UserError
 from semibench.data.batches import Inputs
 from semibench.data.store import Rows
-from semibench.errors import UserError
 from semibench.models.network import Network, Output
 from semibench.study import settings as study
-from semibench.study.datasets import Modality
-from semibench.study.training import Training
+from semibench.study.settings.dataset import Modality
+from semibench.study.settings.training import Training
 
 Losses = dict[str, Tensor]
 Keep = Callable[[Output], Tensor]

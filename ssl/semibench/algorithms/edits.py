@@ -10,14 +10,14 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from semibench.files import value_digest, write_json
+from semibench.common.files import value_digest, write_json
 from semibench.study.settings import ID_LENGTH
 
 SOURCE_ROOT = Path(__file__).parents[2]
 RECORD = Path(__file__).with_name("digests.json")
-PACKAGES = ("semibench.algorithms", "semibench.shallow")
+PACKAGE = "semibench.algorithms"
 # These find algorithms, and compute nothing.
-UNWATCHED = ("__init__", "edits", "registry")
+UNWATCHED = (PACKAGE, f"{PACKAGE}.edits", f"{PACKAGE}.registry")
 DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 
@@ -39,7 +39,7 @@ def imported_by(tree: ast.AST) -> set[str]:
         if isinstance(node, ast.Import):
             names |= {each.name for each in node.names}
         elif isinstance(node, ast.ImportFrom):
-            origin = ".".join(filter(None, [PACKAGES[0] * bool(node.level), node.module]))
+            origin = ".".join(filter(None, [PACKAGE * bool(node.level), node.module]))
             names |= {origin, *(f"{origin}.{each.name}" for each in node.names)}
     return names & _files().keys()
 
@@ -50,12 +50,12 @@ def current_digests() -> dict[str, str]:
 
 @cache
 def _files() -> dict[str, Path]:
-    return {
-        f"{package}.{file.stem}": file
-        for package in PACKAGES
-        for file in sorted(SOURCE_ROOT.joinpath(*package.split(".")).glob("*.py"))
-        if file.stem not in UNWATCHED
+    files = {
+        ".".join(file.relative_to(SOURCE_ROOT).with_suffix("").parts): file
+        for file in sorted(SOURCE_ROOT.joinpath(*PACKAGE.split(".")).rglob("*.py"))
     }
+    modules = {name.removesuffix(".__init__"): file for name, file in files.items()}
+    return {name: file for name, file in modules.items() if name not in UNWATCHED}
 
 
 @cache

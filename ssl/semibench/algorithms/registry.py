@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from semibench import algorithms, plugins
+from semibench import algorithms
 from semibench.algorithms.base import Algorithm, Task
 from semibench.algorithms.edits import edits, imported_by
 from semibench.algorithms.wrapper import Wrapper
-from semibench.errors import UserError, look_up
-from semibench.study.datasets import Modality
+from semibench.common.errors import UserError, look_up
+from semibench.study import plugins
 from semibench.study.plan import AlgorithmPart
+from semibench.study.settings.dataset import Modality
 
 
 class Registry:
@@ -125,7 +126,7 @@ def _version(kind: type[Algorithm]) -> int:
 def _edits(kind: type[Algorithm], plugin: str | None) -> dict[str, str]:
     modules = {each.__module__ for each in kind.__mro__}
     if not kind.trains:
-        modules.add("semibench.shallow.problem")
+        modules.add("semibench.algorithms.shallow.methods")
     return edits(modules | _imported_by_plugin(plugin) if plugin else modules)
 
 

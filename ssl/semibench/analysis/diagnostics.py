@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semibench.data.store import UNLABELLED
-from semibench.study.records import Point, Predictions
+from semibench.study.run_folder import Point, Predictions
 
 Curve = dict[int, float]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from semibench.analysis.sheets import Sheet, number
+from semibench.analysis.text_tables import TextTable, number
 
 
 def render(template: str, **values: Any) -> str:
@@ -18,5 +18,5 @@ def render(template: str, **values: Any) -> str:
     )
     filters: dict[str, Any] = {"number": number, "base64": lambda b: base64.b64encode(b).decode()}
     environment.filters.update(filters)
-    environment.tests["sheet"] = lambda item: isinstance(item, Sheet)
+    environment.tests["sheet"] = lambda item: isinstance(item, TextTable)
     return environment.get_template(f"{template}.html.jinja").render(values)

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from semibench.analysis.ranks import REFERENCES, rank_table, rank_test
-from semibench.data.rows import Table, read_rows
-from semibench.errors import UserError, look_up
+from semibench.common.errors import UserError, look_up
+from semibench.data.sources.table_header import Table, read_rows
 
 REQUIRED = ("dataset", "labels", "algorithm", "mean")
 # Rows that differ in one of these columns are never ranked together.

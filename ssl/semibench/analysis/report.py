@@ -10,16 +10,22 @@ from semibench.analysis.exhibits.cost import cost_by_algorithm
 from semibench.analysis.exhibits.curves import task_picture
 from semibench.analysis.exhibits.findings import JUDGEMENT, findings, judgement
 from semibench.analysis.exhibits.remedies import remedies
+from semibench.analysis.figures import SavedFigure, style
 from semibench.analysis.metrics import TITLES
 from semibench.analysis.pages import render
-from semibench.analysis.pictures import Picture, style
 from semibench.analysis.results import Results
-from semibench.analysis.sheets import Sheet, number, with_spread, write_frame
 from semibench.analysis.tables import TASK, Entry, grouped, measured, runs_table
-from semibench.files import lock, write_json, write_text
-from semibench.study.exhibits import Benchmark
+from semibench.analysis.text_tables import TextTable, number, with_spread, write_frame
+from semibench.common.files import lock, write_json, write_text
 from semibench.study.plan import Plan
-from semibench.study.reports import INVENTORY, OPTIONS_FILE, check_own, options_of, report_folder
+from semibench.study.report_folder import (
+    INVENTORY,
+    OPTIONS_FILE,
+    check_own,
+    options_of,
+    report_folder,
+)
+from semibench.study.settings.exhibit import Benchmark
 from semibench.study.workspace import Workspace
 
 # Each takes a second to draw, and a large study has its own exhibits.
@@ -31,8 +37,8 @@ SHOWN_METRICS = [each for each in TITLES if each not in ("error", "recall")]
 @dataclass(frozen=True)
 class TaskSection:
     entries: list[Entry]
-    sheet: Sheet
-    picture: Picture | None
+    sheet: TextTable
+    picture: SavedFigure | None
 
 
 def write_report(plan: Plan, workspace: Workspace) -> Path:
@@ -122,10 +128,12 @@ def _tasks(results: Results) -> Iterator[TaskSection]:
             rows.append([*cells, *judgement(row), *metrics, row["flags"]])
         drawn = position <= MOST_TASK_PICTURES and any(entry.done for entry in entries)
         picture = task_picture(name, entries, results) if drawn else None
-        yield TaskSection(entries, Sheet(name, _title(entries[0], results), header, rows), picture)
+        yield TaskSection(
+            entries, TextTable(name, _title(entries[0], results), header, rows), picture
+        )
 
 
-def _plain_errors(results: Results) -> Iterable[Sheet | Picture]:
+def _plain_errors(results: Results) -> Iterable[TextTable | SavedFigure]:
     """The table that a paper needs, of algorithms by settings, unless the study has its own."""
     parts = tuple({cell.part: None for cell in results.plan.cells})
     table = Benchmark(
@@ -134,20 +142,20 @@ def _plain_errors(results: Results) -> Iterable[Sheet | Picture]:
     return () if results.benchmarks else KINDS[table.kind](table, results)
 
 
-def _marked(item: Sheet | Picture, options: str) -> Sheet | Picture:
+def _marked(item: TextTable | SavedFigure, options: str) -> TextTable | SavedFigure:
     """A table gets pasted without the page that says how it was made."""
-    if options and isinstance(item, Sheet):
+    if options and isinstance(item, TextTable):
         return dataclasses.replace(item, notes=[*item.notes, f"Made with {options}."])
     return item
 
 
-def _write_items(items: list[Sheet | Picture], inventory: Path) -> None:
+def _write_items(items: list[TextTable | SavedFigure], inventory: Path) -> None:
     """In place of those that the last report wrote, and of no other files."""
     folder = inventory.parent
     for name in inventory.read_text().splitlines():
         for suffix in ("csv", "md", "tex") if name.startswith("tables/") else ("png", "pdf"):
             (folder / f"{name}.{suffix}").unlink(missing_ok=True)
-    places = [folder / ("tables" if isinstance(item, Sheet) else "figures") for item in items]
+    places = [folder / ("tables" if isinstance(item, TextTable) else "figures") for item in items]
     write_text(
         inventory, "".join(f"{at.name}/{i.name}\n" for at, i in zip(places, items, strict=True))
     )

@@ -7,8 +7,8 @@ from semibench.analysis.ranks import REFERENCES, is_testable
 from semibench.analysis.scores import Scorer
 from semibench.analysis.statistics import ALPHA
 from semibench.analysis.tables import Comparisons, Entry, entries_of, grouped
-from semibench.study.exhibits import AnyExhibit, Benchmark
 from semibench.study.plan import Plan
+from semibench.study.settings.exhibit import AnyExhibit, Benchmark
 from semibench.study.workspace import Workspace
 
 

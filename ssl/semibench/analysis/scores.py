@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 
 from semibench.analysis import diagnostics
 from semibench.analysis.metrics import TITLES, auroc, classification_metrics, recall_by_size
+from semibench.common.errors import NewerFormat, UserError
+from semibench.common.files import sealed_digest, verified_digest
 from semibench.data.store import MANIFEST, TRUTH, Rows, read_truth, renumbered
-from semibench.errors import NewerFormat, UserError
-from semibench.files import sealed_digest, verified_digest
 from semibench.study.plan import Plan, RunSpec
-from semibench.study.preview import Preview
-from semibench.study.records import Predictions, Result
+from semibench.study.run_folder import Predictions, Result
 from semibench.study.workspace import Workspace
+from semibench.workflow.status import StudyStatus
 
 Status = Literal["done", "failed", "pending", "stale"]
 
@@ -50,7 +50,7 @@ class Score:
 class Scorer:
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._plan, self._workspace = plan, workspace
-        self._preview = Preview(plan, workspace)
+        self._preview = StudyStatus(plan, workspace)
         self._verified, self._sealed = cache(_verified), cache(_sealed)
         self._task_labels = lru_cache(maxsize=8)(_task_labels)
 

@@ -8,10 +8,10 @@ import torch
 from semibench.augment import waves
 from semibench.augment.views import View, Views
 from semibench.augment.waves import Clips
+from semibench.common.randomness import Randomness
 from semibench.data.batches import Inputs, Sequences, length_mask, pad_to, send
 from semibench.data.store import FULL_SCALE, SAMPLE_RATE, Rows, Store
-from semibench.randomness import Randomness
-from semibench.study.views import AudioEffect, AudioSettings
+from semibench.study.settings.augmentation import AudioEffect, AudioSettings
 
 FASTEST = 2
 

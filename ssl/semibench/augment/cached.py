@@ -3,9 +3,9 @@
 import torch
 
 from semibench.augment.views import View, Views
+from semibench.common.randomness import Randomness
 from semibench.data.batches import Arrays, Inputs
 from semibench.data.store import Floats, Rows
-from semibench.randomness import Randomness
 
 
 class CachedViews(Views):

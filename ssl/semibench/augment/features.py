@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from semibench.augment.views import View, Views
+from semibench.common.randomness import Randomness
 from semibench.data.batches import Arrays, Inputs, send
 from semibench.data.store import Rows, Store
-from semibench.randomness import Randomness
-from semibench.study.views import FeatureSettings
+from semibench.study.settings.augmentation import FeatureSettings
 
 
 class FeatureViews(Views):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from semibench.augment import pixels
 from semibench.data.batches import send
-from semibench.study.views import ImageSettings
+from semibench.study.settings.augmentation import ImageSettings
 
 CROP_ATTEMPTS = 10
 WIDEST_ASPECT = 4 / 3

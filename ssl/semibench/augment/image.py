@@ -13,13 +13,13 @@ from torch import Tensor
 from semibench.augment import pixels
 from semibench.augment.framing import centre_crop, resized_crop, shift_and_flip
 from semibench.augment.views import View, Views
+from semibench.common.errors import UserError
+from semibench.common.randomness import Randomness
 from semibench.data.batches import Arrays, Inputs, send
-from semibench.data.photos import Photos
+from semibench.data.jpeg_batches import JpegRows
 from semibench.data.store import Rows, Store
 from semibench.data.whitening import Whitener
-from semibench.errors import UserError
-from semibench.randomness import Randomness
-from semibench.study.views import ImageOperation, ImageSettings
+from semibench.study.settings.augmentation import ImageOperation, ImageSettings
 
 CUTOUT_COLOUR = (125, 123, 114)
 
@@ -66,7 +66,7 @@ class ImageViews(Views):
         """`shared` lets several processes divide the decoding of a batch."""
         shape = store.manifest.shape
         if store.manifest.compressed:
-            photos = Photos(store.inputs, shape[1], device)
+            photos = JpegRows(store.inputs, shape[1], device)
             self._central, self._whole = (
                 shared(photos.take),
                 shared(partial(photos.take, whole=True)),

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from semibench.augment.views import View, Views
+from semibench.common.randomness import Randomness
 from semibench.data.batches import Inputs, Sequences, length_mask, send
 from semibench.data.store import Column, Rows, Store
-from semibench.randomness import Randomness
-from semibench.study.views import TextSettings
+from semibench.study.settings.augmentation import TextSettings
 
 TEXTS_PER_CALL = 4096
 

@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 from torch import Tensor
 
+from semibench.common.randomness import Randomness
 from semibench.data.batches import Inputs, send
 from semibench.data.store import Rows
-from semibench.randomness import Randomness
 
 Strength = Literal["weak", "medium", "strong"]
 

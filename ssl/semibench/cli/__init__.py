@@ -6,7 +6,7 @@ import sys
 import typer
 
 from semibench.cli import own_data, steps, studies
-from semibench.errors import UserError, error_line
+from semibench.common.errors import UserError, error_line
 
 app = typer.Typer(
     help="Does unlabelled data help a classifier, with which algorithm, by how much, how surely?",

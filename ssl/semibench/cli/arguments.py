@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from semibench.errors import UserError
-lazy from semibench.files import read_json
-lazy from semibench.planning import make_plan
+from semibench.common.errors import UserError
+lazy from semibench.common.files import read_json
 lazy from semibench.study.plan import RUN_VERSION, Plan
+lazy from semibench.workflow.planning import make_plan
 
 StudyArgument = Annotated[
     str, typer.Argument(metavar="STUDY", help="A name from `list studies`, or a YAML file.")

@@ -10,19 +10,19 @@ lazy from huggingface_hub.utils.tqdm import disable_progress_bars
 lazy from PIL import Image
 
 lazy from semibench.cli.terminal import errors, say, show_table, track
-lazy from semibench.comparison import wording
-lazy from semibench.comparison.decoding import inspect
-lazy from semibench.comparison.defaults import choose_preprocessing, prepare_extractor
-lazy from semibench.comparison.learning import Options
-lazy from semibench.comparison.model import Model
-lazy from semibench.comparison.outcome import Inspected
-lazy from semibench.comparison.outcome import compare as compare_candidates
-lazy from semibench.comparison.output import MODEL, PRODUCTS, check_free, check_own, staged
-lazy from semibench.comparison.predicting import predict as write_predictions
-lazy from semibench.comparison.report import candidates_sheet, write_results
-lazy from semibench.intake.collection import Collection
-lazy from semibench.intake.items import Hints
-lazy from semibench.intake.survey import read_items, survey, survey_like
+lazy from semibench.compare import messages
+lazy from semibench.compare.comparison import Inspected
+lazy from semibench.compare.comparison import compare as compare_candidates
+lazy from semibench.compare.decoding import inspect
+lazy from semibench.compare.defaults import choose_preprocessing, prepare_extractor
+lazy from semibench.compare.learning import Options
+lazy from semibench.compare.model import Model
+lazy from semibench.compare.output_folder import MODEL, PRODUCTS, check_free, check_own, staged
+lazy from semibench.compare.predicting import predict as write_predictions
+lazy from semibench.compare.report import candidates_sheet, write_results
+lazy from semibench.compare.user_dataset import Collection
+lazy from semibench.data.sources.schema import ReadOptions
+lazy from semibench.data.sources.user_data import read_items, survey, survey_like
 lazy from semibench.training.hardware import keep_freed_memory
 
 Inputs = Annotated[
@@ -87,7 +87,7 @@ def compare(
     sources = [each for each in (data, test, backbone and Path(backbone)) if isinstance(each, Path)]
     check_own(output)
     check_free([output / name for name in reversed(PRODUCTS)], sources, overwrite)
-    hints = Hints(
+    hints = ReadOptions(
         label=label,
         inputs=tuple(inputs or ()),
         group=group,
@@ -110,7 +110,7 @@ def compare(
     training = [e.source for e in collection.items if e.source is not None and not e.for_testing]
     preprocessing = choose_preprocessing(training, modality, own.inspection, backbone)
     extractor = prepare_extractor(preprocessing, training, backbone)
-    setting += say(wording.chosen(extractor, options.candidates(extractor)))
+    setting += say(messages.chosen(extractor, options.candidates(extractor)))
     with staged(output) as folder:
         outcome = compare_candidates(own, next(iter(tests), None), extractor, options, track)
         outcome.model.save(folder / MODEL, collection.reading)
@@ -119,8 +119,8 @@ def compare(
     sheet = candidates_sheet(outcome)
     say([""])
     show_table(sheet.header, sheet.rows)
-    say(["", *wording.finding(outcome)])
-    for line in wording.cautions(outcome, collection):
+    say(["", *messages.finding(outcome)])
+    for line in messages.cautions(outcome, collection):
         errors.print(f"warning: {line}", soft_wrap=True)
     say(["", f"Report: {output / 'report.html'}"])
 
@@ -138,7 +138,7 @@ def predict(
 
     _set_up_process()
     loaded, learnt = Model.load(model)
-    hints = Hints(inputs=tuple(inputs or ()), encoding=encoding)
+    hints = ReadOptions(inputs=tuple(inputs or ()), encoding=encoding)
     items = read_items(data, survey_like(data, hints, learnt, with_labels=False), with_labels=False)
     write_predictions(loaded, track(items, "Predicting", None), output)
     say([f"Predictions: {output}"])

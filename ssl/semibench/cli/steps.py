@@ -9,24 +9,25 @@ from typing import Annotated
 import typer
 
 from semibench.cli.arguments import Overrides, StudyArgument, load_plan
-from semibench.errors import WARNING_PREFIX, UserError, look_up
-from semibench.interrupts import Interruption, Stopped, in_slurm_job
-from semibench.logs import MISSING_RUNS
+from semibench.common.environment import in_slurm_job
+from semibench.common.errors import WARNING_PREFIX, Stopped, UserError, look_up
+from semibench.workflow.interrupts import Interruption
+from semibench.workflow.logs import MISSING_RUNS
 lazy from semibench.analysis.report import write_report
 lazy from semibench.cli.terminal import training_progress
-lazy from semibench.data.download import download as download_dataset
 lazy from semibench.data.prepare import prepare_planned
+lazy from semibench.data.sources.download import download as download_dataset
 lazy from semibench.data.splits import write_splits
 lazy from semibench.data.store import COPIES, read_manifest
 lazy from semibench.data.whitening import fit_whitening
-lazy from semibench.embedding import write_embedding
 lazy from semibench.models.fetch import fetch as fetch_weights
-lazy from semibench.pinning import pin_data, pin_runs
-lazy from semibench.pinning import restore as restore_pinned
 lazy from semibench.study.workspace import Workspace
-lazy from semibench.tracking import sync
-lazy from semibench.training.job import run_job
-lazy from semibench.translating import translate as back_translate
+lazy from semibench.workflow.steps.embed import write_embedding
+lazy from semibench.workflow.steps.pin import pin_data, pin_runs
+lazy from semibench.workflow.steps.pin import restore as restore_pinned
+lazy from semibench.workflow.steps.track import sync
+lazy from semibench.workflow.steps.train import run_job
+lazy from semibench.workflow.steps.translate import translate as back_translate
 
 Keys = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY]...", help="Which ones; by default all.")

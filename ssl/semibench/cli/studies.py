@@ -17,8 +17,8 @@ from semibench.cli.arguments import (
     StudyArgument,
     load_plan,
 )
-from semibench.errors import look_up
-from semibench.logs import notices
+from semibench.common.errors import look_up
+from semibench.workflow.logs import notices
 lazy from semibench.algorithms.registry import Registry
 lazy from semibench.analysis.rank_file import GROUPS, rank_file
 lazy from semibench.cli import terminal
@@ -26,10 +26,10 @@ lazy from semibench.cli.overview import show_plan, show_ranks, show_status
 lazy from semibench.cli.terminal import errors
 lazy from semibench.study import catalogue
 lazy from semibench.study.plan import Plan
-lazy from semibench.study.preview import Preview, RunState
 lazy from semibench.study.workspace import Workspace
-lazy from semibench.workflow.backlog import pending_runs
 lazy from semibench.workflow.launch import launch
+lazy from semibench.workflow.pending import pending_runs
+lazy from semibench.workflow.status import RunState, StudyStatus
 
 
 def run(
@@ -61,11 +61,11 @@ def run(
         profile = str(Path(profile).absolute())
     directory.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(directory):
-        outcome = terminal.Outcome(planned, workspace)
+        invocation = terminal.Invocation(planned, workspace)
         pending = pending_runs(planned, workspace)
         with terminal.training_progress(pending, workspace, workspace.logs(planned.name)):
             status = launch(planned, workspace, cores or os.process_cpu_count() or 1, profile)
-        complete = outcome.show(failed=status != 0, shown_root=directory)
+        complete = invocation.show(failed=status != 0, shown_root=directory)
     raise typer.Exit(0 if complete else 1)
 
 
@@ -112,7 +112,7 @@ def _states(planned: Plan, directory: Path) -> dict[str, RunState]:
     """Of the study's runs, and of the parents that those have or still need."""
     workspace = Workspace(directory)
     wanted = planned.reported | pending_runs(planned, workspace).keys()
-    preview = Preview(planned, workspace)
+    preview = StudyStatus(planned, workspace)
     return {
         key: preview.state(key)
         for key in planned.runs

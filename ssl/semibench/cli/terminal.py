@@ -16,13 +16,13 @@ from rich.progress import Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
-from semibench.errors import ERROR_PREFIX
-from semibench.logs import notices
-from semibench.meter import shown_in
+from semibench.common.errors import ERROR_PREFIX
+from semibench.common.progress import shown_in
 from semibench.study.plan import Plan, RunSpec, task_title
-from semibench.study.reports import report_folder
+from semibench.study.report_folder import report_folder
 from semibench.study.workspace import Workspace
-from semibench.workflow.backlog import pending_runs
+from semibench.workflow.logs import notices
+from semibench.workflow.pending import pending_runs
 
 POLL_SECONDS = 1
 MOST_TASKS_SHOWN = 6
@@ -108,7 +108,7 @@ def training_progress(
             follower.join()
 
 
-class Outcome:
+class Invocation:
     """What one invocation of the workflow wrote. Create it before the workflow starts."""
 
     def __init__(self, plan: Plan, workspace: Workspace) -> None:

@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+from semibench.common.randomness import Randomness
 from semibench.data.store import Column, Rows
-from semibench.randomness import Randomness
 
 # Data goes to the GPU if it takes less than this share of the free memory.
 RESIDENT_SHARE = 0.2
@@ -104,7 +104,7 @@ class Sequences:
         return batch.to(self._device, non_blocking=True), lengths
 
 
-class Stream:
+class BatchSampler:
     """An endless run of fresh permutations of `range(size)`, addressed by step."""
 
     def __init__(self, size: int, batch_size: int, seed: int, purpose: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from semibench.errors import UserError
+from semibench.common.errors import UserError
 
 # Archives keep their files at most this many folders down.
 DEEPEST_TOP = 2

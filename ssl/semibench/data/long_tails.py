@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from semibench.common.errors import UserError
 from semibench.data.store import Rows
-from semibench.errors import UserError
 
 
 def long_tail(largest: int, imbalance: float, classes: int) -> Rows:

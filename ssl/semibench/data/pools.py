@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from semibench.common.errors import UserError
 from semibench.data.long_tails import class_sizes
 from semibench.data.store import UNLABELLED, Rows
-from semibench.errors import UserError
-from semibench.study.splits import SplitOptions, SplitSpec
+from semibench.study.settings.split import SplitOptions, SplitSpec
 
 
 def unlabelled_pool(

@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 from joblib import Parallel, delayed
 
-from semibench import plugins
-from semibench.data import decode
-from semibench.data.download import download
+from semibench.common.errors import UserError
+from semibench.common.files import build_sealed
+from semibench.common.progress import meter
 from semibench.data.examples import Example, Member
-from semibench.data.readers import content_digest, read
-from semibench.data.sampling import DROPPED, counted, draw_sample, sampled
-from semibench.data.writing import write_store
-from semibench.errors import UserError
-from semibench.files import build_sealed
-from semibench.meter import meter
-from semibench.study.datasets import DatasetSpec
+from semibench.data.sources import decode
+from semibench.data.sources.download import download
+from semibench.data.sources.readers import content_digest, read
+from semibench.data.store_writer import write_store
+from semibench.data.subsampling import DROPPED, counted, draw_sample, sampled
+from semibench.study import plugins
 from semibench.study.plan import Plan
+from semibench.study.settings.dataset import DatasetSpec
 from semibench.study.workspace import Workspace
 
 # Enough for a task to outweigh the cost of sending it to another process.

@@ -7,21 +7,21 @@ from typing import Self
 
 import numpy as np
 
+from semibench.common.errors import UserError
+from semibench.common.files import atomic, verified_digest
 from semibench.data.examples import Part
 from semibench.data.long_tails import class_sizes
 from semibench.data.pools import unlabelled_pool
 from semibench.data.store import (
     OTHER_CLASS,
     UNLABELLED,
+    GroundTruth,
     Rows,
-    Truth,
     read_manifest,
     read_truth,
     renumbered,
 )
-from semibench.errors import UserError
-from semibench.files import atomic, verified_digest
-from semibench.study.splits import SplitOptions, SplitSpec
+from semibench.study.settings.split import SplitOptions, SplitSpec
 from semibench.study.workspace import Workspace
 
 DEFAULT_TEST_SHARE = 0.2
@@ -71,7 +71,7 @@ def write_splits(specs: Sequence[SplitSpec], workspace: Workspace) -> None:
             split.write(workspace.split(spec), digest)
 
 
-def draw_split(truth: Truth, names: Sequence[str], spec: SplitSpec) -> Split:
+def draw_split(truth: GroundTruth, names: Sequence[str], spec: SplitSpec) -> Split:
     options = spec.options
     classes = np.array([each for each in range(len(names)) if each not in options.left_out], int)
     if len(classes) < 2 or len(classes) + len(options.left_out) > len(names):
@@ -98,7 +98,7 @@ def draw_split(truth: Truth, names: Sequence[str], spec: SplitSpec) -> Split:
 
 
 def _draw_labelled(
-    truth: Truth, training: Rows, classes: Rows, names: Sequence[str], spec: SplitSpec
+    truth: GroundTruth, training: Rows, classes: Rows, names: Sequence[str], spec: SplitSpec
 ) -> Rows:
     """By each paper's recipe, generator included, so that a seed selects what it does there."""
     rows = training[truth.labels[training] != UNLABELLED]
@@ -154,7 +154,7 @@ def _labels_per_class(counts: Rows, names: Sequence[str], budget: int | str) -> 
     return per_class
 
 
-def hold_out(truth: Truth, options: SplitOptions) -> tuple[Rows, Rows, Rows]:
+def hold_out(truth: GroundTruth, options: SplitOptions) -> tuple[Rows, Rows, Rows]:
     """The training, validation and test rows. They are the same for every seed and budget."""
     training, validation, test, extra = (np.flatnonzero(truth.parts == part) for part in Part)
     if options.extra == "train":
@@ -173,13 +173,13 @@ def hold_out(truth: Truth, options: SplitOptions) -> tuple[Rows, Rows, Rows]:
     return *_set_aside(truth, training, options.validation, options.recipe == "usb"), test
 
 
-def _without_copies(truth: Truth, rows: Rows, held_out: Rows, options: SplitOptions) -> Rows:
+def _without_copies(truth: GroundTruth, rows: Rows, held_out: Rows, options: SplitOptions) -> Rows:
     if options.keep_copies:
         return rows
     return rows[~np.isin(truth.contents[rows], truth.contents[held_out])]
 
 
-def _set_aside(truth: Truth, rows: Rows, count: int, stratified: bool) -> tuple[Rows, Rows]:
+def _set_aside(truth: GroundTruth, rows: Rows, count: int, stratified: bool) -> tuple[Rows, Rows]:
     """Take about `count` labelled rows. Copies, and clips of one recording, go together."""
     labelled = rows[truth.labels[rows] != UNLABELLED]
     if count >= len(labelled):

@@ -12,8 +12,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from semibench.study.datasets import Modality
 from semibench.study.settings import Stored
+from semibench.study.settings.dataset import Modality
 
 SAMPLE_RATE = 16_000
 FULL_SCALE = 2**15
@@ -97,7 +97,7 @@ class Store:
 
 
 @dataclass(frozen=True)
-class Truth:
+class GroundTruth:
     """Per row: its class or `UNLABELLED`, its `Part`, and a hash of its content.
 
     Clips that were cut from one recording have that recording's hash.
@@ -119,6 +119,6 @@ def read_manifest(folder: Path) -> Manifest:
     return Manifest.read(folder / MANIFEST)
 
 
-def read_truth(folder: Path) -> Truth:
+def read_truth(folder: Path) -> GroundTruth:
     with np.load(folder / TRUTH) as arrays:
-        return Truth(**arrays)
+        return GroundTruth(**arrays)

@@ -6,13 +6,13 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from semibench.common.errors import UserError
+from semibench.common.files import build_sealed
 from semibench.data.batches import Arrays
 from semibench.data.splits import hold_out
 from semibench.data.store import Store, read_truth
-from semibench.errors import UserError
-from semibench.files import build_sealed
-from semibench.study.derived import Whitening
-from semibench.study.splits import SplitOptions
+from semibench.study.settings.derived import Whitening
+from semibench.study.settings.split import SplitOptions
 
 FILE = "zca.safetensors"
 CONTRAST = 55

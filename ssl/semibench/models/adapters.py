@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import nn
 
-from semibench.errors import UserError
+from semibench.common.errors import UserError
 from semibench.models.encoder import Encoder
 
 

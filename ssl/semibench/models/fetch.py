@@ -7,11 +7,11 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 from platformdirs import user_cache_path
 
-from semibench.data.retrieve import first_use_record, retrieve
-from semibench.errors import UserError
-from semibench.files import build_sealed
-from semibench.study.backbones import Weights
+from semibench.common.errors import UserError
+from semibench.common.files import build_sealed
+from semibench.data.sources.retrieve import first_use_record, retrieve
 from semibench.study.catalogue import pinned_revision
+from semibench.study.settings.backbone import Weights
 from semibench.study.workspace import Workspace
 
 DESCRIPTIONS = ("*.json", "*.txt", "*.model", "*.spm")
@@ -23,7 +23,7 @@ def fetch(weights: Weights, workspace: Workspace, mirror: str | None = None) -> 
     def convert(folder: Path) -> None:
         from safetensors.torch import save  # imports torch
 
-        from semibench.models.checkpoints import WEIGHTS_FILE, read_checkpoint
+        from semibench.models.pretrained_weights import WEIGHTS_FILE, read_checkpoint
 
         assert weights.download
         file = retrieve(weights.download, workspace.raw("backbones"), mirror)

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from semibench import plugins
+from semibench.common.errors import UserError
 from semibench.data.batches import Inputs
 from semibench.data.store import Manifest
-from semibench.errors import UserError
 from semibench.models.encoder import Encoder, pooled
 from semibench.models.shake_shake import shake_shake
 from semibench.models.small import convnet, perceptron
 from semibench.models.wide_resnet import wide_resnet
-from semibench.study import backbones
-from semibench.study.backbones import BackboneSpec
+from semibench.study import plugins
+from semibench.study.settings import backbone
+from semibench.study.settings.backbone import BackboneSpec
 
 
 class Output(NamedTuple):
@@ -65,24 +65,24 @@ def build_classifier(kind: str, width: int, classes: int, pretrained: bool) -> n
 def build_encoder(spec: BackboneSpec, data: Manifest, weights: Path | None) -> Encoder:
     # timm and transformers take seconds to import, so only runs that use them do.
     match spec:
-        case backbones.MlpSpec():
+        case backbone.MlpSpec():
             return perceptron(spec, data.shape)
-        case backbones.ConvNetSpec():
+        case backbone.ConvNetSpec():
             return convnet(spec, channels=data.shape[0], side=data.shape[1])
-        case backbones.WideResNetSpec():
+        case backbone.WideResNetSpec():
             return wide_resnet(spec, channels=data.shape[0], side=data.shape[1])
-        case backbones.ShakeShakeSpec():
+        case backbone.ShakeShakeSpec():
             return shake_shake(spec, channels=data.shape[0], side=data.shape[1])
-        case backbones.PluginSpec():
+        case backbone.PluginSpec():
             encoder = plugins.members(spec.plugin)[spec.name](data, **spec.arguments)
             if not isinstance(encoder, Encoder):
                 raise UserError(f"the backbone {spec.name} must give a semibench Encoder")
             return encoder
-        case backbones.TimmSpec():
+        case backbone.TimmSpec():
             from semibench.models.timm_encoder import TimmEncoder
 
             return TimmEncoder(spec, weights, stored_size=data.shape[-1])
-        case backbones.TransformersSpec():
+        case backbone.TransformersSpec():
             from semibench.models.transformers_encoders import transformers_encoder
 
             assert weights is not None

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from semibench.models.encoder import Encoder, Stack
 from semibench.models.wide_resnet import convolution
-from semibench.study.backbones import ShakeShakeSpec
+from semibench.study.settings.backbone import ShakeShakeSpec
 
 
 def shake(first: Tensor, second: Tensor) -> Tensor:
@@ -35,7 +35,7 @@ class Shortcut(nn.Module):
         return outputs
 
 
-class Unit(nn.Module):
+class ShakeBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         self.branches = nn.ModuleList(
@@ -64,5 +64,5 @@ def shake_shake(spec: ShakeShakeSpec, channels: int, side: int) -> Encoder:
     for stage in range(3):
         for unit in range((spec.depth - 2) // 6):
             inputs, width = width, spec.width * 2**stage
-            layers.append(Unit(inputs, width, stride=2 if stage > 0 and unit == 0 else 1))
+            layers.append(ShakeBlock(inputs, width, stride=2 if stage > 0 and unit == 0 else 1))
     return Stack([*layers, nn.ReLU()], width, map_area=math.ceil(side / 4) ** 2)

@@ -7,7 +7,7 @@ from torch import nn
 
 from semibench.data.batches import Inputs
 from semibench.models.encoder import Encoder, Stack
-from semibench.study.backbones import ConvNetSpec, MlpSpec
+from semibench.study.settings.backbone import ConvNetSpec, MlpSpec
 
 
 class FeatureStack(Stack):

@@ -11,12 +11,12 @@ from timm.models._hub import load_model_config_from_path
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
+from semibench.common.errors import UserError, unknown
 from semibench.data.batches import Inputs
-from semibench.errors import UserError, unknown
-from semibench.models.checkpoints import WEIGHTS_FILE, load_strictly
 from semibench.models.encoder import ImageEncoder
+from semibench.models.pretrained_weights import WEIGHTS_FILE, load_strictly
 from semibench.models.shortcuts import add_undropped, class_token_only
-from semibench.study.backbones import TimmSpec
+from semibench.study.settings.backbone import TimmSpec
 
 
 def check_name(spec: TimmSpec) -> None:

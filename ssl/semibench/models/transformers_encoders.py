@@ -10,15 +10,15 @@ from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, AutoTokeni
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 from transformers.models.wav2vec2.modeling_wav2vec2 import _compute_mask_indices
 
+from semibench.common.errors import UserError, unknown
 from semibench.data.batches import Inputs, send
 from semibench.data.store import SAMPLE_RATE
-from semibench.errors import UserError, unknown
 from semibench.models.audio_shortcuts import shorten_convolutions
 from semibench.models.encoder import Encoder, ImageEncoder
 from semibench.models.packing import ATTENTION, BERT_LIKE, packed_means
 from semibench.models.shortcuts import class_token_only
 from semibench.models.transformers_loading import load_pretrained
-from semibench.study.backbones import TransformersSpec
+from semibench.study.settings.backbone import TransformersSpec
 
 NORM_BEFORE_MLP = {"dinov2": ".norm2", "vit": ".layernorm_after"}
 INPUT_NAMES = {"text": "input_ids", "audio": "input_values", "image": "pixel_values"}

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from semibench.models.checkpoints import check_weights, unlisted
+from semibench.models.pretrained_weights import check_weights, unlisted
 
 
 def load_pretrained(

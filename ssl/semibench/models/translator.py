@@ -9,15 +9,15 @@ import torch
 import transformers
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
+from semibench.common.errors import UserError
+from semibench.common.randomness import Randomness
 from semibench.data.batches import Inputs, send
 from semibench.data.examples import tidy
 from semibench.data.store import Rows
-from semibench.errors import UserError
-from semibench.models.sampling import sample
+from semibench.models.seq2seq_sampling import sample
 from semibench.models.transformers_loading import load_pretrained
-from semibench.randomness import Randomness
-from semibench.study.backbones import Weights
-from semibench.study.derived import Translation, Translator
+from semibench.study.settings.backbone import Weights
+from semibench.study.settings.derived import Translation, Translator
 
 # A translation that is this many times as long as its source has lost its way.
 MOST_GROWTH = 2.5

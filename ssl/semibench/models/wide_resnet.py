@@ -5,7 +5,7 @@ import math
 from torch import Tensor, nn
 
 from semibench.models.encoder import Encoder, Stack
-from semibench.study.backbones import WideResNetSpec
+from semibench.study.settings.backbone import WideResNetSpec
 
 
 def _activation(channels: int) -> nn.Module:
@@ -19,7 +19,7 @@ def convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Mod
     return layer
 
 
-class Unit(nn.Module):
+class ResidualBlock(nn.Module):
     """A pre-activation residual unit."""
 
     def __init__(self, inputs: int, outputs: int, stride: int, first: bool) -> None:
@@ -48,6 +48,8 @@ def wide_resnet(spec: WideResNetSpec, channels: int, side: int) -> Encoder:
     for stage, stride in enumerate(strides):
         for unit in range((spec.depth - 1) // (2 * spec.stages)):
             inputs, width = width, 16 * spec.width * 2**stage
-            layers.append(Unit(inputs, width, 1 if unit else stride, first=len(layers) == 1))
+            layers.append(
+                ResidualBlock(inputs, width, 1 if unit else stride, first=len(layers) == 1)
+            )
     map_side = math.ceil(side / math.prod(strides))
     return Stack([*layers, _activation(width)], width, map_area=map_side**2)

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from semibench.errors import UserError, look_up, unknown
-from semibench.resources import CONFIG
-from semibench.study.backbones import FAMILIES, BackboneSpec
+from semibench.common.errors import UserError, look_up, unknown
+from semibench.common.installation import CONFIG
 from semibench.study.layers import Layer, Tree, merge, read_yaml
+from semibench.study.settings.backbone import FAMILIES, BackboneSpec
 
 # Keys of a catalogue entry that are about the entry, not part of the spec.
 ANNOTATIONS = ("description", "licence", "defaults", "usb_folder", "pretraining")

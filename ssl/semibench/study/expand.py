@@ -4,51 +4,57 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from semibench.errors import UserError, look_up, unknown
+from semibench.common.errors import UserError, look_up, unknown
 from semibench.study import catalogue
-from semibench.study.exhibits import Benchmark, Literature, Trend
-from semibench.study.outline import Grid, Outline, read_outline
 from semibench.study.plan import Cell, Chapter, Plan
-from semibench.study.recipes import Recipes
+from semibench.study.precedence import dataset_name
 from semibench.study.resolver import Resolver
-from semibench.study.stacking import dataset_name
+from semibench.study.run_specs import RunCollector
+from semibench.study.settings.exhibit import Benchmark, Literature, Trend
+from semibench.study.study_file import Grid, StudyTree, read_study
 
 
 def expand(file: Path, overrides: Sequence[str], resolver: Resolver) -> Plan:
-    outline = read_outline(file, overrides)
-    plugins = resolver.load_plugins(outline.plugins)
-    recipes = Recipes(resolver)
-    _check_names(outline)
+    study_tree = read_study(file, overrides)
+    plugins = resolver.load_plugins(study_tree.plugins)
+    collector = RunCollector(resolver)
+    _check_names(study_tree)
     cells = [
-        cell for grid in outline.grids.values() for cell in _cells(grid, outline, recipes, resolver)
+        cell
+        for grid in study_tree.grids.values()
+        for cell in _cells(grid, study_tree, collector, resolver)
     ]
     if not cells:
         raise UserError("no run is left; check `only` and `skip`")
     parts = {cell.part for cell in cells}
-    chapters = [each for each in outline.chapters.values() if parts.intersection(each.parts)]
-    _check_exhibits(chapters, outline.grids, resolver.algorithm_names())
+    chapters = [each for each in study_tree.chapters.values() if parts.intersection(each.parts)]
+    _check_exhibits(chapters, study_tree.grids, resolver.algorithm_names())
     return Plan(
-        name=outline.study.name,
-        description=outline.study.description,
-        overrides=tuple(outline.changes),
-        options=tuple(outline.options),
-        files=tuple(map(str, outline.files)),
-        execution=outline.study.execution,
+        name=study_tree.study.name,
+        description=study_tree.study.description,
+        overrides=tuple(study_tree.changes),
+        options=tuple(study_tree.options),
+        files=tuple(map(str, study_tree.files)),
+        execution=study_tree.study.execution,
         chapters=tuple(chapters),
         cells=tuple(cells),
-        runs=recipes.runs,
-        gpus=recipes.gpus,
+        runs=collector.runs,
+        gpus=collector.gpus,
         locations=resolver.locations,
         plugins=plugins,
     )
 
 
-def _cells(grid: Grid, outline: Outline, recipes: Recipes, resolver: Resolver) -> Iterator[Cell]:
-    only, name = set(outline.study.only), grid.part.name
+def _cells(
+    grid: Grid, study_tree: StudyTree, collector: RunCollector, resolver: Resolver
+) -> Iterator[Cell]:
+    only, name = set(study_tree.study.only), grid.part.name
     parts = {
-        part for each in only & outline.chapters.keys() for part in outline.chapters[each].parts
+        part
+        for each in only & study_tree.chapters.keys()
+        for part in study_tree.chapters[each].parts
     }
-    datasets = only - outline.chapters.keys()
+    datasets = only - study_tree.chapters.keys()
     if parts and name not in parts:
         return
     cells: dict[tuple[object, ...], Cell] = {}
@@ -56,12 +62,12 @@ def _cells(grid: Grid, outline: Outline, recipes: Recipes, resolver: Resolver) -
     for point in grid.points():
         if datasets and dataset_name(point.layers) not in datasets:
             continue
-        recipe = recipes.task(point.layers)
-        for algorithm in recipes.algorithms(point.algorithms, point.task.skip):
-            for labels, run in recipes.add(recipe, algorithm, grid.part.seeds):
+        config = collector.task(point.layers)
+        for algorithm in collector.algorithms(point.algorithms, point.task.skip):
+            for labels, run in collector.add(config, algorithm, grid.part.seeds):
                 cell = Cell(
                     part=name,
-                    protocol=recipe.protocol,
+                    protocol=config.protocol,
                     dataset=run.dataset.name,
                     labels=labels,
                     backbone=run.backbone.name,
@@ -91,12 +97,12 @@ def _check_sweep(by_point: Mapping[str, set[str]]) -> None:
             )
 
 
-def _check_names(outline: Outline) -> None:
+def _check_names(study_tree: StudyTree) -> None:
     """A misspelt dataset would otherwise be passed over in silence."""
-    points = [point for grid in outline.grids.values() for point in grid.points()]
+    points = [point for grid in study_tree.grids.values() for point in grid.points()]
     used = {dataset_name(point.layers) for point in points}
-    for name in set(outline.study.only) - used - outline.chapters.keys():
-        raise unknown("part or dataset in `only`", name, [*used, *outline.chapters])
+    for name in set(study_tree.study.only) - used - study_tree.chapters.keys():
+        raise unknown("part or dataset in `only`", name, [*used, *study_tree.chapters])
     known = used | catalogue.entries("datasets").keys()
     mentioned = {
         n for each in points for layer in each.layers for n in layer.get("per_dataset", ())

@@ -9,9 +9,9 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from semibench.errors import UserError
-from semibench.study.datasets import Modality
+from semibench.common.errors import UserError
 from semibench.study.settings import ONE_OR_MANY, Settings
+from semibench.study.settings.dataset import Modality
 
 Tree = dict[str, Any]
 # `null` empties a section, whatever earlier layers put there.

@@ -7,14 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import Field, JsonValue
 
-from semibench.study.backbones import BackboneSpec, Weights
-from semibench.study.datasets import DatasetSpec
-from semibench.study.derived import Derived, Translation, Whitening
-from semibench.study.exhibits import AnyExhibit, Probe
 from semibench.study.settings import Name, Settings
-from semibench.study.splits import Labels, SplitSpec
-from semibench.study.training import Execution, Precision, Training
-from semibench.study.views import ViewSettings
+from semibench.study.settings.augmentation import ViewSettings
+from semibench.study.settings.backbone import BackboneSpec, Weights
+from semibench.study.settings.dataset import DatasetSpec
+from semibench.study.settings.derived import Derived, Translation, Whitening
+from semibench.study.settings.exhibit import AnyExhibit, NetworkPlot
+from semibench.study.settings.split import Labels, SplitSpec
+from semibench.study.settings.training import Execution, Precision, Training
 
 
 class AlgorithmPart(Settings):
@@ -220,17 +220,17 @@ class Plan(Settings):
         return {cell.run for cell in self.cells}
 
     @cached_property
-    def probes(self) -> dict[str, set[str]]:
+    def plot_data(self) -> dict[str, set[str]]:
         """By run: what the exhibits need to have computed from its trained network."""
         wanted = defaultdict(set)
         for chapter in self.chapters:
             for exhibit in chapter.exhibits:
-                if isinstance(exhibit, Probe):
-                    for cell in self.probed(exhibit, chapter.parts):
+                if isinstance(exhibit, NetworkPlot):
+                    for cell in self.plotted(exhibit, chapter.parts):
                         wanted[cell.run].add(exhibit.product)
         return dict(wanted)
 
-    def probed(self, exhibit: Probe, own_parts: Iterable[str]) -> list[Cell]:
+    def plotted(self, exhibit: NetworkPlot, own_parts: Iterable[str]) -> list[Cell]:
         """Boundaries are drawn for every seed, and the other pictures for the first."""
         cells = [cell for cell in self.cells if cell.part in (exhibit.of or own_parts)]
         return [
@@ -248,7 +248,7 @@ class Plan(Settings):
         return self.runs[key].replace(algorithm=chosen.algorithm, training=chosen.training)
 
     def keeps_weights(self, key: str) -> bool:
-        if key in self.probes or any(run.pretraining == key for run in self.runs.values()):
+        if key in self.plot_data or any(run.pretraining == key for run in self.runs.values()):
             return True
         return self.execution.keep_weights and key in self.reported
 

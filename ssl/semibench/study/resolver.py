@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from semibench.study.backbones import BackboneSpec, Weights
-from semibench.study.datasets import DatasetSpec, Modality
 from semibench.study.layers import Tree
 from semibench.study.plan import AlgorithmPart
+from semibench.study.settings.backbone import BackboneSpec, Weights
+from semibench.study.settings.dataset import DatasetSpec, Modality
 
 
 class Resolver(Protocol):

@@ -10,10 +10,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from semibench.errors import UserError, unknown
+from semibench.common.errors import UserError, unknown
 from semibench.study.plan import RunSpec
 from semibench.study.settings import Settings
-from semibench.study.training import Training
+from semibench.study.settings.training import Training
 from semibench.study.workspace import Workspace
 
 SIGNIFICANT_DIGITS = 3

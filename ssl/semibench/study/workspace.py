@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from semibench.study.backbones import Weights
-from semibench.study.datasets import DatasetSpec
-from semibench.study.derived import Derived
 from semibench.study.plan import RunSpec
-from semibench.study.records import RunFolder
-from semibench.study.splits import SplitSpec
+from semibench.study.run_folder import RunFolder
+from semibench.study.settings.backbone import Weights
+from semibench.study.settings.dataset import DatasetSpec
+from semibench.study.settings.derived import Derived
+from semibench.study.settings.split import SplitSpec
 
 
 @dataclass(frozen=True)

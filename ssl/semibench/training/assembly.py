@@ -15,26 +15,26 @@ from semibench.augment.features import FeatureViews
 from semibench.augment.image import ImageViews
 from semibench.augment.text import TextViews, Tokenizer
 from semibench.augment.views import Views
+from semibench.common.randomness import Randomness
 from semibench.data.splits import Split
 from semibench.models.adapters import add_adapters
-from semibench.models.checkpoints import encoder_part, load_strictly
 from semibench.models.encoder import Encoder
 from semibench.models.frozen import Standardiser
 from semibench.models.network import Network, build_classifier, build_encoder
-from semibench.randomness import Randomness
-from semibench.study import views
+from semibench.models.pretrained_weights import encoder_part, load_strictly
 from semibench.study.plan import AlgorithmPart, Embedding, RunSpec
-from semibench.study.training import Training
+from semibench.study.settings import augmentation
+from semibench.study.settings.training import Training
 from semibench.training.hardware import Hardware
-from semibench.training.materials import Materials, Sources
+from semibench.training.inputs import BackboneInputs, RunInputs
 from semibench.training.trainer import Trainer
 
 
-def build_trainer(spec: RunSpec, materials: Materials, hardware: Hardware) -> Trainer:
+def build_trainer(spec: RunSpec, run_inputs: RunInputs, hardware: Hardware) -> Trainer:
     Randomness(spec.seed).seed_globals("initialisation", hardware.device)
-    split, inputs = materials.split, materials.inputs
+    split, inputs = run_inputs.split, run_inputs.inputs
     source: Views
-    if isinstance(inputs, Sources):
+    if isinstance(inputs, BackboneInputs):
         encoder, source = load_backbone(spec, inputs, hardware)
     else:
         encoder = Standardiser(torch.from_numpy(inputs[split.labelled, 0].mean(0)))
@@ -43,7 +43,7 @@ def build_trainer(spec: RunSpec, materials: Materials, hardware: Hardware) -> Tr
     classifier = build_classifier(spec.backbone.head, encoder.width, len(split.classes), pretrained)
     network = Network(encoder, classifier)
     parts = network, source, split, spec.algorithm, spec.training, hardware, spec.seed
-    return assemble(*parts, spec.generation, materials.recruits)
+    return assemble(*parts, spec.generation, run_inputs.recruits)
 
 
 def assemble(
@@ -98,21 +98,24 @@ def _joined(split: Split, recruits: Recruits) -> Split:
 
 
 def _solved(method: str, encoder: Encoder, source: Views, split: Split, seed: int) -> nn.Linear:
-    from semibench.shallow.problem import Problem, pool_sample  # scikit-learn is slow to import
+    from semibench.algorithms.shallow.methods import (  # scikit-learn is slow to import
+        ShallowMethods,
+        pool_sample,
+    )
 
     pool = pool_sample(np.setdiff1d(split.unlabelled, split.labelled), seed)
     features = encoder.embed(source.plain(np.concatenate([split.labelled, pool]))).values
-    head = getattr(Problem(features.cpu().numpy(), split.labels, len(split.classes)), method)
+    head = getattr(ShallowMethods(features.cpu().numpy(), split.labels, len(split.classes)), method)
     layer = nn.Linear(encoder.width, len(split.classes))
     layer.load_state_dict({name: torch.from_numpy(each) for name, each in head._asdict().items()})
     return layer
 
 
 def load_backbone(
-    spec: RunSpec | Embedding, sources: Sources, hardware: Hardware
+    spec: RunSpec | Embedding, sources: BackboneInputs, hardware: Hardware
 ) -> tuple[Encoder, Views]:
     seen = sources.store.manifest
-    if isinstance(spec.views, views.ImageSettings):
+    if isinstance(spec.views, augmentation.ImageSettings):
         side = spec.views.cropped(seen.shape[1])
         seen = seen.replace(shape=(seen.shape[0], side, side))
     encoder = build_encoder(spec.backbone, seen, sources.weights)
@@ -124,18 +127,23 @@ def load_backbone(
 
 
 def build_views(
-    settings: views.ViewSettings, sources: Sources, encoder: Encoder, hardware: Hardware
+    settings: augmentation.ViewSettings,
+    sources: BackboneInputs,
+    encoder: Encoder,
+    hardware: Hardware,
 ) -> Views:
     store, device = sources.store, hardware.device
     match settings:
-        case views.ImageSettings():
-            return ImageViews(store, settings, device, sources.whitening, hardware.team.shared)
-        case views.FeatureSettings():
+        case augmentation.ImageSettings():
+            return ImageViews(
+                store, settings, device, sources.whitening, hardware.process_group.shared
+            )
+        case augmentation.FeatureSettings():
             return FeatureViews(store, settings, device)
-        case views.TextSettings():
+        case augmentation.TextSettings():
             assert isinstance(encoder.tokenizer, Tokenizer)
             return TextViews(store, settings, encoder.tokenizer, device)
-        case views.AudioSettings():
+        case augmentation.AudioSettings():
             from semibench.augment.audio import AudioViews  # scipy is slow to import
 
             return AudioViews(store, settings, device)

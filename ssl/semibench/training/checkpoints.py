@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from semibench.errors import WARNING_PREFIX, NewerFormat, UserError
-from semibench.files import atomic
-from semibench.study.records import RunFolder
+from semibench.common.errors import WARNING_PREFIX, NewerFormat, UserError
+from semibench.common.files import atomic
+from semibench.study.run_folder import RunFolder
 
 FORMAT = 1
 

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from semibench.augment.views import STRONG, Views
+from semibench.common.randomness import Randomness
 from semibench.data.store import Floats, Rows
 from semibench.models.encoder import Encoder, pooled
-from semibench.randomness import Randomness
 from semibench.training.hardware import Hardware
 
 # On a CPU, the activations of a larger batch no longer fit in the cache.

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from semibench.errors import WARNING_PREFIX
-from semibench.study.records import FastPath
+from semibench.common.errors import WARNING_PREFIX
+from semibench.study.run_folder import FastPath
 
 WITHOUT: dict[FastPath, str] = {"compile": "uncompiled", "cuda_graphs": "without CUDA graphs"}
 

@@ -15,7 +15,7 @@ OLDEST_DRIVERS = {"12": 525, "13": 580}
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
-class Card(NamedTuple):
+class Gpu(NamedTuple):
     name: str
     driver: str
     # As (major, minor). Drivers before 510 do not tell it.
@@ -46,7 +46,7 @@ def obstacle() -> str | None:
         complaint = (answer.stdout + answer.stderr).strip().partition("\n")[0]
         return f"PyTorch finds no GPU, and nvidia-smi says: {complaint.removesuffix('.')}"
     rows = (line.split(", ") for line in answer.stdout.splitlines() if ", " in line)
-    cards = dict.fromkeys(Card(name, driver, _version(*rest)) for name, driver, *rest in rows)
+    cards = dict.fromkeys(Gpu(name, driver, _version(*rest)) for name, driver, *rest in rows)
     if not cards:
         return None
     return "; ".join(
@@ -56,7 +56,7 @@ def obstacle() -> str | None:
     )
 
 
-def _lacks(card: Card) -> list[str]:
+def _lacks(card: Gpu) -> list[str]:
     if not torch.version.cuda:
         return ["it was built without CUDA"]
     lacks = []

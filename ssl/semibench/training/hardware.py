@@ -13,14 +13,14 @@ from typing import Self
 
 import torch
 
-from semibench.errors import WARNING_PREFIX, UserError
-from semibench.files import any_lock, lock
-from semibench.interrupts import in_slurm_job
+from semibench.common.environment import in_slurm_job
+from semibench.common.errors import WARNING_PREFIX, UserError
+from semibench.common.files import any_lock, lock
 from semibench.models.encoder import Encoder
 from semibench.study.plan import RunSpec
-from semibench.study.training import Execution
+from semibench.study.settings.training import Execution
+from semibench.training.distributed import SINGLE_PROCESS, ProcessGroup
 from semibench.training.gpus import obstacle, usable_gpus
-from semibench.training.team import ALONE, Team
 
 # On a CPU, such a run would hold its GPU for weeks.
 LONG_RUN_EXAMPLES = 1_000_000
@@ -35,18 +35,26 @@ NO_GPU = "PyTorch finds no GPU, and nvidia-smi lists none"
 class Hardware:
     device: torch.device
     bfloat16: bool
-    team: Team = ALONE
+    process_group: ProcessGroup = SINGLE_PROCESS
 
     @classmethod
-    def choose(cls, spec: RunSpec, execution: Execution, team: Team = ALONE) -> Self:
+    def choose(
+        cls, spec: RunSpec, execution: Execution, process_group: ProcessGroup = SINGLE_PROCESS
+    ) -> Self:
         device = choose_device(execution, is_long=spec.examples > LONG_RUN_EXAMPLES)
-        return cls.of(device, spec.training.precision, spec.small, team)
+        return cls.of(device, spec.training.precision, spec.small, process_group)
 
     @classmethod
-    def of(cls, device: torch.device, precision: str, small: bool, team: Team = ALONE) -> Self:
+    def of(
+        cls,
+        device: torch.device,
+        precision: str,
+        small: bool,
+        process_group: ProcessGroup = SINGLE_PROCESS,
+    ) -> Self:
         if precision == "auto":
-            return cls(device, has_fast_bfloat16(device) and not small, team)
-        return cls(device, precision == "bfloat16", team)
+            return cls(device, has_fast_bfloat16(device) and not small, process_group)
+        return cls(device, precision == "bfloat16", process_group)
 
     def suit(self, encoder: Encoder) -> None:
         if self.device.type != "cpu":
@@ -70,12 +78,12 @@ class Hardware:
 
         Only so many jobs use a GPU at once, or they would exhaust its memory.
         """
-        if self.device.type != "cuda" or not self.team.leads:
+        if self.device.type != "cuda" or not self.process_group.is_main:
             yield self
             return
         with ExitStack() as held:
-            if self.team.size > 1:
-                for gpu in range(self.team.size):
+            if self.process_group.size > 1:
+                for gpu in range(self.process_group.size):
                     held.enter_context(lock(_seat(folder, gpu, 0)))
                 yield self
                 return

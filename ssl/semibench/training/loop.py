@@ -3,16 +3,15 @@
 import time
 from collections.abc import Callable
 
-from semibench.errors import UserError
-from semibench.interrupts import Stopped
-from semibench.study.records import RunFolder
+from semibench.common.errors import Stopped, UserError
+from semibench.study.run_folder import RunFolder
 from semibench.training.checkpoints import load_checkpoint, save_checkpoint
-from semibench.training.progress import Progress
+from semibench.training.run_log import RunLog
 from semibench.training.trainer import Trainer
 
 FEWEST_LOG_POINTS = 50
 LONGEST_LOG_INTERVAL = 256
-PULSE_SECONDS = 10
+HEARTBEAT_SECONDS = 10
 
 
 def run_loop(
@@ -21,57 +20,57 @@ def run_loop(
     sources: list[str | None],
     checkpoint_seconds: float,
     should_stop: Callable[[], bool],
-) -> Progress:
+) -> RunLog:
     """`sources` are the digests of the data and weights, which a resumed run must still have."""
     steps, evaluation_count = trainer.total_steps, trainer.training.evaluations
-    team = trainer.stage.hardware.team
-    progress = _resume(trainer, folder, sources)
-    if team.leads:
-        folder.restart_history(progress.history)
+    process_group = trainer.context.hardware.process_group
+    run_log = _resume(trainer, folder, sources)
+    if process_group.is_main:
+        folder.restart_history(run_log.history)
     log_every = min(max(steps // FEWEST_LOG_POINTS, 1), LONGEST_LOG_INTERVAL)
     evaluations = {steps * number // evaluation_count for number in range(1, evaluation_count + 1)}
     first_step = trainer.steps_done + 1
-    saved_at = pulsed_at = time.monotonic()
-    began_at = saved_at - progress.seconds
+    saved_at = heartbeat_at = time.monotonic()
+    began_at = saved_at - run_log.seconds
 
     if not steps:
-        progress.evaluate(trainer)
+        run_log.evaluate(trainer)
     while trainer.steps_done < steps:
         record = trainer.step()
-        progress.add(record)
+        run_log.add(record)
         step = trainer.steps_done
         if step % log_every == 0 or step in evaluations:
-            point = progress.log(step)
+            point = run_log.log(step)
             point["learning_rate"] = record.learning_rate
             if step in evaluations:
-                point |= progress.evaluate(trainer)
-            if team.leads:
+                point |= run_log.evaluate(trainer)
+            if process_group.is_main:
                 folder.append_history(point)
         now = time.monotonic()
-        progress.seconds = now - began_at
-        stopping = step < steps and team.anyone(should_stop())
-        if team.leads and step < steps:
+        run_log.seconds = now - began_at
+        stopping = step < steps and process_group.any(should_stop())
+        if process_group.is_main and step < steps:
             if stopping or now - saved_at >= checkpoint_seconds:
-                progress.check_finite(step)  # or a ruined model would replace a good one
-                state = {"trainer": trainer.state_dict(), "progress": progress.state_dict()}
+                run_log.check_finite(step)  # or a ruined model would replace a good one
+                state = {"trainer": trainer.state_dict(), "progress": run_log.state_dict()}
                 save_checkpoint(folder, state | {"sources": sources})
                 saved_at = time.monotonic()
-            if stopping or now - pulsed_at >= PULSE_SECONDS:
-                folder.pulse(step=step, steps=steps, seconds=progress.seconds, stopped=stopping)
-                pulsed_at = now
+            if stopping or now - heartbeat_at >= HEARTBEAT_SECONDS:
+                folder.heartbeat(step=step, steps=steps, seconds=run_log.seconds, stopped=stopping)
+                heartbeat_at = now
         if stopping:
             message = f"stopped at step {step}; the same command continues from there"
             raise Stopped(message, stalled=step == first_step)
-    return progress
+    return run_log
 
 
-def _resume(trainer: Trainer, folder: RunFolder, sources: list[str | None]) -> Progress:
+def _resume(trainer: Trainer, folder: RunFolder, sources: list[str | None]) -> RunLog:
     state = load_checkpoint(folder)
     if state is None:
-        return Progress()
+        return RunLog()
     if state["sources"] != sources:
         raise UserError(
             f"{folder.path} was begun on other data or weights; delete it to start again"
         )
     trainer.load_state_dict(state["trainer"])
-    return Progress(**state["progress"]).to(trainer.stage.hardware.device)
+    return RunLog(**state["progress"]).to(trainer.context.hardware.device)

@@ -7,9 +7,9 @@ import math
 import torch
 from torch import nn
 
-from semibench.errors import UserError
+from semibench.common.errors import UserError
 from semibench.models.network import Network
-from semibench.study.training import Training
+from semibench.study.settings.training import Training
 
 # Vision transformers' tokens and positions have several dimensions, but act like biases.
 UNDECAYED = ("cls_token", "pos_embed", "position_embeddings")

@@ -12,26 +12,26 @@ import safetensors.torch
 import torch
 from filelock import Timeout
 
-from semibench import plugins
-from semibench.errors import Diverged, UserError
-from semibench.files import atomic, lock, remove_partial_files, write_json
-from semibench.interrupts import Stopped, in_slurm_job
-from semibench.resources import ROOT
-from semibench.study.downloads import FOR_SHARING
+from semibench.common.environment import in_slurm_job
+from semibench.common.errors import Diverged, Stopped, UserError
+from semibench.common.files import atomic, lock, remove_partial_files, write_json
+from semibench.common.installation import ROOT
+from semibench.study import plugins
 from semibench.study.plan import Plan, RunSpec
-from semibench.study.records import Result, RunFolder
+from semibench.study.run_folder import Result, RunFolder
+from semibench.study.settings.remote_file import FOR_SHARING
 from semibench.study.tuning import best_trial
 from semibench.study.workspace import Workspace
 from semibench.training.assembly import build_trainer
 from semibench.training.compiling import compile_training_passes
+from semibench.training.cuda_graphs import can_replay, replaying
+from semibench.training.distributed import SINGLE_PROCESS, ProcessGroup
 from semibench.training.fast_paths import FastPaths
 from semibench.training.hardware import Hardware, keep_freed_memory
+from semibench.training.inputs import gather_run_inputs
 from semibench.training.loop import run_loop
-from semibench.training.materials import gather_materials
-from semibench.training.probes import write_probe
-from semibench.training.progress import evaluated_weights
-from semibench.training.replaying import can_replay, replaying
-from semibench.training.team import ALONE, Team
+from semibench.training.plot_data import write_plot_data
+from semibench.training.run_log import evaluated_weights
 
 # How long a job on a cluster waits for another that has its run, before it gives its GPU back.
 IDLE_SECONDS = 60
@@ -45,41 +45,43 @@ def train(
     key: str,
     workspace: Workspace,
     should_stop: Callable[[], bool] = lambda: False,
-    team: Team = ALONE,
+    process_group: ProcessGroup = SINGLE_PROCESS,
 ) -> bool:
     """Train the run, and say whether that was needed. If another job is training it, wait."""
     folder = workspace.run(key)
     plugins.load_planned(plan.plugins)
     torch.set_num_threads(plan.execution.threads)
     keep_freed_memory()
-    with _claimed(folder, should_stop, team):
-        needed = team.anyone(team.leads and not folder.finished)
+    with _claimed(folder, should_stop, process_group):
+        needed = process_group.any(process_group.is_main and not folder.finished)
         if needed:
-            if team.anyone(should_stop()):
+            if process_group.any(should_stop()):
                 raise Stopped("stopped before it began", stalled=True)
-            with _recorded(plan.runs[key], folder) if team.leads else nullcontext():
-                _train(plan, key, workspace, should_stop, team)
-        if team.leads:
+            with _recorded(plan.runs[key], folder) if process_group.is_main else nullcontext():
+                _train(plan, key, workspace, should_stop, process_group)
+        if process_group.is_main:
             folder.tidy()
-            for product in plan.probes.get(key, ()):
-                if not folder.probe_file(product).exists():
+            for product in plan.plot_data.get(key, ()):
+                if not folder.plot_data_file(product).exists():
                     spec = plan.as_trained(key, folder.result().trial)
-                    write_probe(product, plan, spec, folder, workspace)
+                    write_plot_data(product, plan, spec, folder, workspace)
     return needed
 
 
 @contextmanager
-def _claimed(folder: RunFolder, should_stop: Callable[[], bool], team: Team) -> Iterator[None]:
+def _claimed(
+    folder: RunFolder, should_stop: Callable[[], bool], process_group: ProcessGroup
+) -> Iterator[None]:
     claim, deadline = lock(folder.result_file), time.monotonic() + IDLE_SECONDS
     try:
         while True:
-            if team.leads:
+            if process_group.is_main:
                 with suppress(Timeout):
                     claim.acquire(timeout=1)
-            if team.anyone(claim.is_locked):
+            if process_group.any(claim.is_locked):
                 break
-            impatient = team.size == 1 and in_slurm_job() and time.monotonic() > deadline
-            if team.anyone(should_stop()) or impatient:
+            impatient = process_group.size == 1 and in_slurm_job() and time.monotonic() > deadline
+            if process_group.any(should_stop()) or impatient:
                 raise Stopped("another job is training it", busy=True)
         yield
     finally:
@@ -93,8 +95,10 @@ def _recorded(spec: RunSpec, folder: RunFolder) -> Iterator[None]:
         folder.failure_file.unlink(missing_ok=True)
         remove_partial_files(folder.path)
         write_json(folder.spec_file, spec.model_dump(mode="json", context=FOR_SHARING))
-        earlier = folder.last_pulse()
-        folder.pulse(**earlier.model_dump(include={"step", "steps", "seconds"}) if earlier else {})
+        earlier = folder.last_heartbeat()
+        folder.heartbeat(
+            **earlier.model_dump(include={"step", "steps", "seconds"}) if earlier else {}
+        )
         yield
     except Stopped:
         raise
@@ -106,51 +110,55 @@ def _recorded(spec: RunSpec, folder: RunFolder) -> Iterator[None]:
 
 
 def _train(
-    plan: Plan, key: str, workspace: Workspace, should_stop: Callable[[], bool], team: Team
+    plan: Plan,
+    key: str,
+    workspace: Workspace,
+    should_stop: Callable[[], bool],
+    process_group: ProcessGroup,
 ) -> None:
     folder = workspace.run(key)
     execution, commit = plan.execution, _commit()
     trial = best_trial(plan.runs[key], workspace) if plan.runs[key].trials else None
     spec = plan.as_trained(key, trial)
-    chosen = Hardware.choose(spec, execution, team)
-    materials = gather_materials(plan, spec, workspace)
+    chosen = Hardware.choose(spec, execution, process_group)
+    run_inputs = gather_run_inputs(plan, spec, workspace)
 
-    sources, save_every = [*materials.digests.values(), trial], 60 * execution.checkpoint_minutes
+    sources, save_every = [*run_inputs.digests.values(), trial], 60 * execution.checkpoint_minutes
     sharing = execution.runs_per_gpu or (SMALL_RUNS_PER_GPU if spec.small else 1)
     with chosen.reserved(workspace.scratch, sharing) as hardware:
-        trainer, paths = build_trainer(spec, materials, hardware), FastPaths()
+        trainer, paths = build_trainer(spec, run_inputs, hardware), FastPaths()
         if execution.compile:
             compile_training_passes(trainer.network.encoder, paths)
         replays = execution.cuda_graphs and can_replay(trainer)
         with replaying(trainer, paths) if replays else nullcontext():
-            progress = run_loop(trainer, folder, sources, save_every, should_stop)
+            run_log = run_loop(trainer, folder, sources, save_every, should_stop)
         recruits = trainer.algorithm.recruit(trainer.scan())
-    if not team.leads:
+    if not process_group.is_main:
         return
 
     if recruits:
         with atomic(folder.recruits_file) as stream:
             np.save(stream, np.stack(recruits))
-    progress.predictions(trainer).write(folder.predictions_file)
-    assert progress.selected_probabilities is not None
+    run_log.predictions(trainer).write(folder.predictions_file)
+    assert run_log.selected_probabilities is not None
     with atomic(folder.probabilities_file) as stream:
-        np.save(stream, progress.selected_probabilities.numpy())
+        np.save(stream, run_log.selected_probabilities.numpy())
     if plan.keeps_weights(key):
         with atomic(folder.weights_file) as stream:
-            selected = progress.selected_weights or evaluated_weights(trainer)
+            selected = run_log.selected_weights or evaluated_weights(trainer)
             stream.write(safetensors.torch.save(selected))
     result = Result(
-        selected_step=progress.selected_step,
-        validation_error=progress.selected_error,
+        selected_step=run_log.selected_step,
+        validation_error=run_log.selected_error,
         trial=trial,
-        strong_view=trainer.stage.views.strong_view,
-        digests=materials.digests,
-        seconds=progress.seconds,
+        strong_view=trainer.context.views.strong_view,
+        digests=run_inputs.digests,
+        seconds=run_log.seconds,
         device=hardware.name,
         precision=hardware.precision,
         fast_paths=paths.in_use,
         threads=execution.threads,
-        processes=team.size,
+        processes=process_group.size,
         commit=commit,
         versions={name: _version(name) for name in RECORDED_PACKAGES},
     )

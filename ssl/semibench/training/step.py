@@ -10,19 +10,19 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from semibench.algorithms.base import Passes, Targets
-from semibench.augment.ahead import Lookahead
+from semibench.augment.prefetch import Prefetcher
 from semibench.augment.views import View, Views
-from semibench.data.batches import Inputs, Stream, send
+from semibench.common.randomness import Randomness
+from semibench.data.batches import BatchSampler, Inputs, send
 from semibench.data.splits import Split
 from semibench.data.store import Rows
 from semibench.models.dropout import QuickDropout
 from semibench.models.network import Network, Output
-from semibench.randomness import Randomness
 from semibench.training.hardware import Hardware
 
 
 @dataclass(frozen=True)
-class Stage:
+class StepContext:
     """What all steps of a run share."""
 
     network: Network
@@ -31,11 +31,11 @@ class Stage:
     # The batch norms of them all, which make a row's output depend on the rest of its batch.
     batch_norms: Sequence[_BatchNorm]
     views: Views
-    ahead: Lookahead
+    prefetcher: Prefetcher
     split: Split
-    labelled: Stream
-    unlabelled: Stream
-    turned: Stream
+    labelled: BatchSampler
+    unlabelled: BatchSampler
+    turned: BatchSampler
     hardware: Hardware
     quick_dropout: bool
     seed: int
@@ -54,19 +54,22 @@ def evaluating(network: Network) -> Iterator[Network]:
 class TrainingStep:
     """Implements `algorithms.base.Step`. A view is augmented and run when it is first needed."""
 
-    def __init__(self, stage: Stage, passes: Passes, steps_done: int, index: int) -> None:
+    def __init__(self, context: StepContext, passes: Passes, steps_done: int, index: int) -> None:
         """`index` counts from the start of the phase, and `steps_done` from that of the run."""
-        self._stage, self._passes = stage, passes
-        self._device = stage.hardware.device
-        self._randomness = Randomness(stage.seed, steps_done)
-        labelled, unlabelled = stage.labelled.batch(steps_done), stage.unlabelled.batch(steps_done)
-        self.unlabelled_rows = stage.split.unlabelled[unlabelled]
+        self._context, self._passes = context, passes
+        self._device = context.hardware.device
+        self._randomness = Randomness(context.seed, steps_done)
+        labelled, unlabelled = (
+            context.labelled.batch(steps_done),
+            context.unlabelled.batch(steps_done),
+        )
+        self.unlabelled_rows = context.split.unlabelled[unlabelled]
         self._augmented: dict[View, Inputs] = {}
         self._outputs: dict[View, Output] = {}
 
         self.index = index
-        self.network, self.average = stage.network, stage.teacher
-        self.labels = send(stage.split.labels[labelled], self._device)
+        self.network, self.average = context.network, context.teacher
+        self.labels = send(context.split.labels[labelled], self._device)
         self.labelled_positions = send(labelled, self._device)
         self.unlabelled_positions = send(unlabelled, self._device)
 
@@ -76,14 +79,14 @@ class TrainingStep:
             if view not in passes.learn + passes.target:
                 raise KeyError(f"the algorithm's `passes` do not declare {view}")
             # Joint batch statistics carry gradient into the target views, so they cannot be split.
-            joint = view in passes.joint and self._stage.batch_norms
+            joint = view in passes.joint and self._context.batch_norms
             self._run_views(passes.joint if joint else (view,))
         return self._outputs[view]
 
     def run_learning_passes(self, targets: Targets | None) -> None:
         """Without batch norm rows are independent, so all that are needed can share one pass."""
         waiting = [view for view in self._passes.learn if view not in self._outputs]
-        if self._stage.batch_norms or not waiting:
+        if self._context.batch_norms or not waiting:
             return
         needed = None
         # On a GPU, finding the rows would make the host wait.
@@ -106,12 +109,14 @@ class TrainingStep:
 
     @torch.no_grad()
     def evaluated(self, view: View, positions: Rows | None = None) -> Output:
-        stage = self._stage
+        context = self._context
         if positions is None:
             stored = self._stored(view)
         else:
-            stored = stage.views.augmented(stage.split.labelled[positions], view, self._randomness)
-        with evaluating(stage.evaluated) as network:
+            stored = context.views.augmented(
+                context.split.labelled[positions], view, self._randomness
+            )
+        with evaluating(context.evaluated) as network:
             return self._forward(network, network.encoder.embed(stored), "evaluated")
 
     def generator(self, purpose: str) -> np.random.Generator:
@@ -123,14 +128,16 @@ class TrainingStep:
 
     def _stored(self, view: View) -> Inputs:
         if view not in self._augmented:
-            stage = self._stage
+            context = self._context
             if view.turned:
-                rows, stream = stage.split.unlabelled, stage.turned
+                rows, stream = context.split.unlabelled, context.turned
             elif view.labelled:
-                rows, stream = stage.split.labelled, stage.labelled
+                rows, stream = context.split.labelled, context.labelled
             else:
-                rows, stream = stage.split.unlabelled, stage.unlabelled
-            self._augmented[view] = stage.ahead.augmented(rows, stream, view, self._randomness)
+                rows, stream = context.split.unlabelled, context.unlabelled
+            self._augmented[view] = context.prefetcher.augmented(
+                rows, stream, view, self._randomness
+            )
         return self._augmented[view]
 
     def _run_views(self, views: Sequence[View], needed_rows: Tensor | None = None) -> None:
@@ -161,13 +168,13 @@ class TrainingStep:
         exact: bool = False,
         tracks_statistics: bool = False,
     ) -> Output:
-        team = self._stage.hardware.team
+        process_group = self._context.hardware.process_group
         # Each process has other rows, which need other dropout.
-        self._randomness.seed_globals(f"noise {noise}" + team.rank * "+", self._device)
-        untracked = () if tracks_statistics else self._stage.batch_norms
-        dropout = QuickDropout() if self._stage.quick_dropout else nullcontext()
-        with _statistics_left_alone(untracked), self._stage.hardware.computing(exact), dropout:
-            return team.forward(network, embedded)
+        self._randomness.seed_globals(f"noise {noise}" + process_group.rank * "+", self._device)
+        untracked = () if tracks_statistics else self._context.batch_norms
+        dropout = QuickDropout() if self._context.quick_dropout else nullcontext()
+        with _statistics_left_alone(untracked), self._context.hardware.computing(exact), dropout:
+            return process_group.forward(network, embedded)
 
 
 def _spread(values: Tensor, rows: Tensor, size: int) -> Tensor:

@@ -7,18 +7,18 @@ import torch
 from torch import Tensor, nn
 
 from semibench.algorithms.base import Algorithm, Keep, Losses, Scan, Targets
-from semibench.augment.ahead import MOST_STEPS, Lookahead
+from semibench.augment.prefetch import MOST_STEPS, Prefetcher
 from semibench.augment.views import Views
-from semibench.data.batches import Stream, send
+from semibench.common.randomness import Randomness
+from semibench.data.batches import BatchSampler, send
 from semibench.data.splits import Split
 from semibench.data.store import Rows
 from semibench.models.convolutions import to_channels_last
 from semibench.models.dropout import has_dropout
 from semibench.models.network import Network, Output
-from semibench.randomness import Randomness
 from semibench.training.hardware import Hardware
 from semibench.training.optimiser import WeightAverage, build_optimiser, rate_factor
-from semibench.training.step import Stage, TrainingStep, batch_norms, evaluating
+from semibench.training.step import StepContext, TrainingStep, batch_norms, evaluating
 
 # Without gradients, this many training batches fit in the memory that one needs.
 EVALUATION_BATCHES = 4
@@ -45,7 +45,7 @@ class Trainer:
     ) -> None:
         self.training = training = algorithm.task.training
         algorithm.attach(network)
-        hardware.team.share_batch_norm(network, hardware.device)
+        hardware.process_group.share_batch_norm(network, hardware.device)
         for norm in batch_norms(network):
             if norm.momentum:
                 norm.momentum = 1 - training.decay(1 - norm.momentum)
@@ -53,7 +53,7 @@ class Trainer:
         self.network = network.to(hardware.device).train()
         self.algorithm = algorithm.to(hardware.device)
         self.optimiser = build_optimiser(network, training)
-        self._with_team = hardware.team.averaging(network)
+        self._all_reduced = hardware.process_group.averaging(network)
 
         # A teacher and an evaluated average of the same decay are one network.
         teacher_decay = algorithm.teacher_decay()
@@ -70,17 +70,19 @@ class Trainer:
                 "averages": nn.ModuleList(each.network for each in self._averages.values()),
             }
         )
-        self.stage = Stage(
+        self.context = StepContext(
             network=network,
             teacher=self._averaged(teacher_decay),
             evaluated=self.evaluated,
             batch_norms=batch_norms(self._modules),
             views=views,
-            ahead=Lookahead(views, 1 if hardware.device.type == "cpu" else MOST_STEPS),
+            prefetcher=Prefetcher(views, 1 if hardware.device.type == "cpu" else MOST_STEPS),
             split=split,
-            labelled=Stream(len(split.labelled), training.labelled_batch, seed, "labelled"),
-            unlabelled=Stream(len(split.unlabelled), training.unlabelled_batch, seed, "unlabelled"),
-            turned=Stream(len(split.unlabelled), training.labelled_batch, seed, "turned"),
+            labelled=BatchSampler(len(split.labelled), training.labelled_batch, seed, "labelled"),
+            unlabelled=BatchSampler(
+                len(split.unlabelled), training.unlabelled_batch, seed, "unlabelled"
+            ),
+            turned=BatchSampler(len(split.unlabelled), training.labelled_batch, seed, "turned"),
             hardware=hardware,
             quick_dropout=hardware.device.type == "cpu" and has_dropout(network.encoder),
             seed=seed,
@@ -96,7 +98,7 @@ class Trainer:
             algorithm, index = self._prelude, self.steps_done
         else:
             algorithm, index = self.algorithm, self.steps_done - self._prelude_steps
-        return algorithm, TrainingStep(self.stage, algorithm.passes, self.steps_done, index)
+        return algorithm, TrainingStep(self.context, algorithm.passes, self.steps_done, index)
 
     def step(self) -> StepRecord:
         algorithm, step = self.next_step()
@@ -114,7 +116,7 @@ class Trainer:
                 terms = algorithm.losses(step, targets) | algorithm.extra_losses(step, targets)
             return torch.stack(list(terms.values())).sum()
 
-        loss = self._with_team(total_loss)
+        loss = self._all_reduced(total_loss)
         loss.backward()
         if targets is not None:
             with torch.no_grad():
@@ -156,23 +158,23 @@ class Trainer:
         return found[:, :-1].contiguous(), found[:, -1].contiguous()
 
     def scan(self) -> Scan:
-        split = self.stage.split
+        split = self.context.split
         labelled, pool = (
             partial(self.evaluate, rows) for rows in (split.labelled, split.unlabelled)
         )
-        generator = Randomness(self.stage.seed, self.steps_done).generator("scan")
+        generator = Randomness(self.context.seed, self.steps_done).generator("scan")
         return Scan(self.network, self.evaluated, labelled, pool, generator)
 
     @torch.no_grad()
     def evaluate(self, rows: Rows, keep: Keep) -> Tensor:
         """What `keep` takes from the evaluated weights' output for rows of the store."""
-        views, hardware, network = self.stage.views, self.stage.hardware, self.evaluated
+        views, hardware, network = self.context.views, self.context.hardware, self.evaluated
         size = EVALUATION_BATCHES * (self.training.labelled_batch + self.training.unlabelled_batch)
 
         def compute(batch: Rows) -> Tensor:
             embedded = network.encoder.embed(views.plain(batch))
             with hardware.computing():
-                output = hardware.team.forward(network, embedded)
+                output = hardware.process_group.forward(network, embedded)
             return keep(output)
 
         with evaluating(network):

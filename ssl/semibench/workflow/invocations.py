@@ -9,14 +9,14 @@ from pathlib import Path
 
 from filelock import BaseFileLock
 
-from semibench.errors import UserError
-from semibench.files import is_locked, lock
+from semibench.common.errors import UserError
+from semibench.common.files import is_locked, lock
 from semibench.study.workspace import Workspace
-from semibench.workflow import wrappers
-from semibench.workflow.backlog import Backlog, Queued
-from semibench.workflow.queue import comment_of, queued_jobs
+from semibench.workflow import slurm_wrappers
+from semibench.workflow.pending import AdoptedJob, PendingJobs
+from semibench.workflow.slurm_queue import comment_of, queued_jobs
 
-BACKLOG = "backlog.json"
+PENDING_JOBS = "pending.json"
 
 _begun: dict[Path, BaseFileLock] = {}
 
@@ -24,7 +24,7 @@ _begun: dict[Path, BaseFileLock] = {}
 def begin(workspace: Workspace) -> Path:
     workspace.scratch.mkdir(parents=True, exist_ok=True)
     folder = workspace.scratch / Path(tempfile.mkdtemp(dir=workspace.scratch, prefix="")).name
-    claim = _begun[folder.absolute()] = lock(folder.absolute() / BACKLOG)
+    claim = _begun[folder.absolute()] = lock(folder.absolute() / PENDING_JOBS)
     claim.acquire()
     return folder
 
@@ -46,24 +46,24 @@ def end_all() -> None:
                 )
 
 
-def earlier_jobs(workspace: Workspace) -> list[Queued]:
+def earlier_jobs(workspace: Workspace) -> list[AdoptedJob]:
     """Those that are still in the queue. The folder of a call that has none left is removed."""
     folders = [each for each in workspace.scratch.glob("*/") if _has_submitted(each)]
-    ended = {each for each in folders if not is_locked(each / BACKLOG)}
+    ended = {each for each in folders if not is_locked(each / PENDING_JOBS)}
     queue, found = queued_jobs() if folders else [], []
     for folder in folders:
         own = {job.comment: job for job in queue if job.folder == folder.name}
         if own:
-            backlog = Backlog.model_validate_json((folder / BACKLOG).read_bytes())
+            pending_jobs = PendingJobs.model_validate_json((folder / PENDING_JOBS).read_bytes())
             found += [
-                Queued(
+                AdoptedJob(
                     rule=rule,
                     arguments=job.arguments,
                     slurm_id=queued.id,
                     slurm_name=queued.name,
                     marker=str(folder / rule / name),
                 )
-                for rule, jobs in backlog.jobs.items()
+                for rule, jobs in pending_jobs.jobs.items()
                 for name, job in jobs.items()
                 if (queued := own.get(comment_of(rule, name)))
             ]
@@ -73,4 +73,4 @@ def earlier_jobs(workspace: Workspace) -> list[Queued]:
 
 
 def _has_submitted(folder: Path) -> bool:
-    return (folder / wrappers.SUBMITTED).exists()
+    return (folder / slurm_wrappers.SUBMITTED).exists()

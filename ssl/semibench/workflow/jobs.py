@@ -15,20 +15,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from semibench.errors import UserError
-from semibench.files import write_text
-from semibench.interrupts import SUBMITTED_VARIABLE, WARNING_VARIABLE
-from semibench.logs import ATTEMPT, notices
+from semibench.common.environment import LOG_VARIABLE, SUBMITTED_VARIABLE
+from semibench.common.errors import UserError
+from semibench.common.files import write_text
 from semibench.study.plan import Plan
-from semibench.study.records import LOG_VARIABLE
-from semibench.study.reports import check_own, report_folder
+from semibench.study.report_folder import check_own, report_folder
 from semibench.study.settings import Settings
 from semibench.study.workspace import Workspace
-from semibench.workflow import demands, invocations, wrappers
-from semibench.workflow.backlog import Backlog, Job, find_backlog
-from semibench.workflow.forwarding import forward_signals
-from semibench.workflow.queue import comment_of
-lazy from semibench.planning import make_plan  # imports torch, which a cluster job need not
+from semibench.workflow import invocations, resources, slurm_wrappers
+from semibench.workflow.interrupts import WARNING_VARIABLE
+from semibench.workflow.logs import ATTEMPT, notices
+from semibench.workflow.pending import Job, PendingJobs, find_pending_jobs
+from semibench.workflow.signal_forwarding import forward_signals
+from semibench.workflow.slurm_queue import comment_of
+lazy from semibench.workflow.planning import (
+    make_plan,  # imports torch, which a cluster job need not
+)
 
 # Names the invocation's folder, so that the cluster's jobs follow the plan as it was first made.
 FOLDER_VARIABLE = "SEMIBENCH_JOBS"
@@ -46,8 +48,10 @@ class WorkflowConfig(Settings):
 class Jobs:
     def __init__(self, folder: Path, workspace: Workspace) -> None:
         self.folder = folder
-        self.backlog = Backlog.model_validate_json((folder / invocations.BACKLOG).read_bytes())
-        self.logs = workspace.logs(self.backlog.study)
+        self.pending_jobs = PendingJobs.model_validate_json(
+            (folder / invocations.PENDING_JOBS).read_bytes()
+        )
+        self.logs = workspace.logs(self.pending_jobs.study)
 
     @classmethod
     def create(cls, plan: Plan, workspace: Workspace, cores: int, submits: bool = False) -> Self:
@@ -55,12 +59,14 @@ class Jobs:
         _check_place(plan, workspace)
         # First, so that a job which ends meanwhile is either adopted or has left its product.
         queue = invocations.earlier_jobs(workspace) if submits else []
-        backlog = find_backlog(plan, workspace, max(1, cores // plan.execution.threads), queue)
+        pending_jobs = find_pending_jobs(
+            plan, workspace, max(1, cores // plan.execution.threads), queue
+        )
         folder = invocations.begin(workspace)
         written = plan.model_dump_json()
         for file in (folder / "plan.json", workspace.last_plan(plan.name)):
             write_text(file, written)
-        write_text(folder / invocations.BACKLOG, backlog.model_dump_json())
+        write_text(folder / invocations.PENDING_JOBS, pending_jobs.model_dump_json())
         return cls(folder, workspace)
 
     @classmethod
@@ -75,32 +81,32 @@ class Jobs:
             cores = min(workflow.resource_settings.cores or 1, os.process_cpu_count() or 1)
             jobs = cls.create(_planned(config), Workspace(), cores, submits)
             os.environ[FOLDER_VARIABLE] = str(jobs.folder)
-        cluster = jobs.backlog.cluster
+        cluster = jobs.pending_jobs.cluster
         if submitted:
             os.environ[WARNING_VARIABLE] = str(cluster.warning_seconds)
-            wrappers.install_in_job(jobs.folder)
+            slurm_wrappers.install_in_job(jobs.folder)
             forward_signals()
             return jobs
         if submits:
             workflow.register_resource("_nodes", min(workflow.nodes, cluster.max_jobs))
             jobs._wrap_slurm()
         launcher = int(os.environ.pop(LAUNCHER_VARIABLE, 0))
-        forward_signals(jobs.folder / wrappers.STOPPING, invocations.end_all, launcher)
+        forward_signals(jobs.folder / slurm_wrappers.STOPPING, invocations.end_all, launcher)
         return jobs
 
     def _wrap_slurm(self) -> None:
         adopted = {
-            comment_of(rule, name): wrappers.Adopted(
+            comment_of(rule, name): slurm_wrappers.Adopted(
                 id=job.queued.slurm_id,
                 name=job.queued.slurm_name,
                 marker=job.queued.marker,
                 own_marker=self.marker(rule, name),
             )
-            for rule, jobs in self.backlog.jobs.items()
+            for rule, jobs in self.pending_jobs.jobs.items()
             for name, job in jobs.items()
             if job.queued
         }
-        wrappers.install(self.folder, self.logs / "sbatch.log", adopted)
+        slurm_wrappers.install(self.folder, self.logs / "sbatch.log", adopted)
 
     def command(self, step: str) -> str:
         """Runs a step on this plan, in the shell's place so that signals reach it."""
@@ -133,7 +139,7 @@ class Jobs:
 
     def show_notices(self) -> None:
         """Snakemake only says which logs to look at."""
-        began = (self.folder / invocations.BACKLOG).stat().st_mtime
+        began = (self.folder / invocations.PENDING_JOBS).stat().st_mtime
         logs = sorted(log for log in self.logs.rglob("*.log") if log.stat().st_mtime >= began)
         print(*notices(logs), sep="\n", file=sys.stderr)
 
@@ -141,20 +147,20 @@ class Jobs:
         return [sys.executable, "-m", "semibench", step, str(self.folder / "plan.json")]
 
     def resources(self, rule: str) -> dict[str, Any]:
-        cluster = self.backlog.cluster
+        cluster = self.pending_jobs.cluster
 
         # Snakemake puts off a function that takes `input` until those jobs have made the files.
         def memory(wildcards: Any, input: Any, attempt: int) -> int:
-            return demands.megabytes(self._job(rule, wildcards), cluster, attempt)
+            return resources.megabytes(self._job(rule, wildcards), cluster, attempt)
 
-        asked: dict[str, Any] = demands.placement(rule, self.backlog) | {
+        asked: dict[str, Any] = resources.placement(rule, self.pending_jobs) | {
             "mem_mb": memory,
-            "runtime": lambda wildcards, attempt: demands.minutes(
+            "runtime": lambda wildcards, attempt: resources.minutes(
                 self._job(rule, wildcards), cluster, attempt
             ),
         }
-        if demands.needs_gpu(rule, self.backlog):
-            asked["gpu"] = lambda wildcards: demands.gpus(self._job(rule, wildcards), cluster)
+        if resources.needs_gpu(rule, self.pending_jobs):
+            asked["gpu"] = lambda wildcards: resources.gpus(self._job(rule, wildcards), cluster)
         return asked
 
     def marker(self, rule: str, job: str = "{job}") -> str:
@@ -172,11 +178,11 @@ class Jobs:
 
     def markers(self, *rules: str) -> list[str]:
         """Those of all jobs of the rules, or of every rule."""
-        jobs = self.backlog.jobs
+        jobs = self.pending_jobs.jobs
         return [self.marker(rule, job) for rule in rules or jobs for job in jobs.get(rule, ())]
 
     def _job(self, rule: str, wildcards: Any) -> Job:
-        return self.backlog.jobs[rule][wildcards.job]
+        return self.pending_jobs.jobs[rule][wildcards.job]
 
 
 def _planned(config: Mapping[str, Any]) -> Plan:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from semibench.resources import PROFILES, SNAKEFILE
+from semibench.common.installation import PROFILES, SNAKEFILE
 from semibench.study.plan import Plan
 from semibench.study.workspace import Workspace
 from semibench.workflow.jobs import FOLDER_VARIABLE, LAUNCHER_VARIABLE, Jobs

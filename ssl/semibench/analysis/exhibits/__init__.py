@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from semibench.analysis.exhibits import benchmarks, cost, curves, domains, probes, validation
-from semibench.analysis.pictures import Picture
+from semibench.analysis.exhibits import benchmarks, cost, curves, domains, network_plots, validation
+from semibench.analysis.figures import SavedFigure
 from semibench.analysis.results import Results
-from semibench.analysis.sheets import Sheet
+from semibench.analysis.text_tables import TextTable
 
-KINDS: dict[str, Callable[[Any, Results], Iterable[Sheet | Picture]]] = {
+KINDS: dict[str, Callable[[Any, Results], Iterable[TextTable | SavedFigure]]] = {
     "benchmark": benchmarks.benchmark,
     "literature": benchmarks.literature,
     "ranks": domains.ranks,
@@ -18,7 +18,7 @@ KINDS: dict[str, Callable[[Any, Results], Iterable[Sheet | Picture]]] = {
     "curves": curves.curves,
     "trend": curves.trend,
     "validation": validation.small_sets,
-    "tsne": probes.tsne,
-    "boundaries": probes.boundaries,
-    "confidence": probes.confidence,
+    "tsne": network_plots.tsne,
+    "boundaries": network_plots.boundaries,
+    "confidence": network_plots.confidence,
 }

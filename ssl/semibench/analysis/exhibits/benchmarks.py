@@ -6,47 +6,49 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from semibench.analysis.exhibits.grids import (
+from semibench.analysis.exhibits.error_tables import (
     FAULTY,
     OPTIMISTIC,
     OURS,
     PUBLISHED,
-    Grid,
+    ErrorTable,
     Value,
     caveats,
-    grids,
+    error_tables,
 )
-from semibench.analysis.pictures import Picture
+from semibench.analysis.figures import SavedFigure
 from semibench.analysis.ranks import REFERENCES, RankTest, rank_table, rank_test
 from semibench.analysis.results import Results
-from semibench.analysis.sheets import Sheet, number, probability, with_spread
 from semibench.analysis.tables import grouped
+from semibench.analysis.text_tables import TextTable, number, probability, with_spread
 from semibench.study import catalogue
-from semibench.study.exhibits import Benchmark, Literature
+from semibench.study.settings.exhibit import Benchmark, Literature
 
 FLAGGED = "‡"
 
 
-def benchmark(exhibit: Benchmark, results: Results) -> Iterator[Sheet | Picture]:
+def benchmark(exhibit: Benchmark, results: Results) -> Iterator[TextTable | SavedFigure]:
     """Unlike protocols get a table each, so that they are never ranked together."""
     protocols = grouped(results.of(exhibit.of), "protocol")
     for (protocol,), entries in protocols.items():
         name, title = exhibit.name, exhibit.title
         if len(protocols) > 1:
             name, title = f"{name}-{protocol}", f"{title} ({protocol})"
-        sources = grids(entries, exhibit)
-        yield Sheet(name, title, *_table(sources, exhibit), _notes(sources, exhibit, results))
+        sources = error_tables(entries, exhibit)
+        yield TextTable(name, title, *_table(sources, exhibit), _notes(sources, exhibit, results))
         errors = sources[OURS].errors
         if exhibit.ranks and (test := rank_test(errors, results.rank_alpha)):
             ranks = rank_table(errors)["friedman_rank"]
             notes = [_explained(test, len(errors.columns)), *_unranked(sources[OURS])]
-            yield Picture.of(_rank_diagram(ranks, test), f"{name}-ranks", f"{title}: ranks", notes)
+            yield SavedFigure.of(
+                _rank_diagram(ranks, test), f"{name}-ranks", f"{title}: ranks", notes
+            )
 
 
-def _table(sources: dict[str, Grid], exhibit: Benchmark) -> tuple[list[str], list[list[str]]]:
+def _table(sources: dict[str, ErrorTable], exhibit: Benchmark) -> tuple[list[str], list[list[str]]]:
     ours, as_accuracy = sources[OURS], exhibit.metric == "accuracy"
     ranked = exhibit.ranks and len(ours.columns) > 1
-    ranks = {source: rank_table(grid.errors) for source, grid in sources.items()}
+    ranks = {source: rank_table(error_table.errors) for source, error_table in sources.items()}
 
     def shown(error: float) -> float:
         return 100 - error if as_accuracy else error
@@ -59,12 +61,16 @@ def _table(sources: dict[str, Grid], exhibit: Benchmark) -> tuple[list[str], lis
 
     rows = []
     for name in ours.rows:
-        for source, grid in sources.items():
-            if name not in grid.rows:
+        for source, error_table in sources.items():
+            if name not in error_table.rows:
                 continue
-            row = [name, source, *(text(grid.values.get((name, each))) for each in ours.columns)]
+            row = [
+                name,
+                source,
+                *(text(error_table.values.get((name, each))) for each in ours.columns),
+            ]
             # Ranks over fewer settings would not be those of the row above.
-            if ranked and name in ranks[source].index and grid.columns == ours.columns:
+            if ranked and name in ranks[source].index and error_table.columns == ours.columns:
                 friedman, final, mean, _ = ranks[source].loc[name].to_numpy()
                 row += [number(friedman), number(final, "g"), number(shown(mean))]
             elif ranked:
@@ -74,7 +80,7 @@ def _table(sources: dict[str, Grid], exhibit: Benchmark) -> tuple[list[str], lis
     return ["Algorithm", *["Source"] * (len(sources) > 1), *ours.columns, *summaries], rows
 
 
-def _notes(sources: dict[str, Grid], exhibit: Benchmark, results: Results) -> list[str]:
+def _notes(sources: dict[str, ErrorTable], exhibit: Benchmark, results: Results) -> list[str]:
     notes = [f"Test {exhibit.metric} in percent; ± is the sample standard deviation over seeds."]
     if OPTIMISTIC in sources:
         notes.append(
@@ -92,8 +98,8 @@ def _notes(sources: dict[str, Grid], exhibit: Benchmark, results: Results) -> li
     return notes
 
 
-def _unranked(grid: Grid) -> list[str]:
-    gaps = grid.errors.isna().any(axis="columns")
+def _unranked(error_table: ErrorTable) -> list[str]:
+    gaps = error_table.errors.isna().any(axis="columns")
     names = [str(name) for name, has_gap in gaps.items() if has_gap and name not in REFERENCES]
     return [f"Not ranked, for lack of runs: {', '.join(names)}."] if names else []
 
@@ -135,7 +141,7 @@ def _rank_diagram(ranks: "pd.Series[float]", test: RankTest) -> Figure:
     return figure
 
 
-def literature(exhibit: Literature, results: Results) -> Iterator[Sheet]:
+def literature(exhibit: Literature, results: Results) -> Iterator[TextTable]:
     def row(origin: str, setting: Sequence[str], supervised: float, error: float) -> list[str]:
         errors = [number(supervised), number(error) or "runs are missing"]
         return [*setting, origin, *errors, number(supervised - error)]
@@ -153,4 +159,4 @@ def literature(exhibit: Literature, results: Results) -> Iterator[Sheet]:
     header = ["Dataset", "Labels", "Algorithm", "Source", "Supervised", "Error", "Gain"]
     notes = ["Test error in percent. Earlier papers used other models; Oliver et al. quote them."]
     notes += caveats([], results, ranked=False)
-    yield Sheet(exhibit.name, exhibit.title, header, rows, notes)
+    yield TextTable(exhibit.name, exhibit.title, header, rows, notes)

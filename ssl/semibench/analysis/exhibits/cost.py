@@ -5,10 +5,10 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from semibench.analysis.results import Results
-from semibench.analysis.sheets import Sheet, number
 from semibench.analysis.tables import Entry, grouped
+from semibench.analysis.text_tables import TextTable, number
 from semibench.study import catalogue
-from semibench.study.exhibits import Cost
+from semibench.study.settings.exhibit import Cost
 
 NOTE = "Training and evaluation of all generations, without preparing data, pretraining or tuning."
 
@@ -41,7 +41,7 @@ def _hours(value: float) -> str:
     return number(value, ".3g" if value < 100 else ",.0f")
 
 
-def cost(exhibit: Cost, results: Results) -> Iterator[Sheet]:
+def cost(exhibit: Cost, results: Results) -> Iterator[TextTable]:
     entries = [e for e in results.of(exhibit.of) if e.cell.algorithm == exhibit.algorithm]
     printed = {
         (protocol, row["dataset"]): float(row["v100_hours"])
@@ -63,12 +63,14 @@ def cost(exhibit: Cost, results: Results) -> Iterator[Sheet]:
     header += ["Published V100 hours each", "Published in all"]
     shown = len(header) if printed.keys() & grouped(entries, "protocol", "dataset").keys() else 5
     notes = [f"Runs of {exhibit.algorithm}. {NOTE}"]
-    yield Sheet(exhibit.name, exhibit.title, header[:shown], [row[:shown] for row in rows], notes)
+    yield TextTable(
+        exhibit.name, exhibit.title, header[:shown], [row[:shown] for row in rows], notes
+    )
 
 
-def cost_by_algorithm(results: Results) -> Sheet:
+def cost_by_algorithm(results: Results) -> TextTable:
     rows = []
     for (algorithm,), own in grouped(results.entries, "algorithm").items():
         cells, hours = _measured(own, results)
         rows.append([algorithm, *cells, _hours(math.fsum(hours))])
-    return Sheet("cost", "Cost", ["Algorithm", "Runs", "Device", "Hours in all"], rows, [NOTE])
+    return TextTable("cost", "Cost", ["Algorithm", "Runs", "Device", "Hours in all"], rows, [NOTE])

@@ -13,12 +13,12 @@ from matplotlib.ticker import EngFormatter, NullLocator
 
 from semibench.analysis import metrics
 from semibench.analysis.diagnostics import Curve
-from semibench.analysis.pictures import Picture, add_legend, line_styles, panels
+from semibench.analysis.figures import SavedFigure, add_legend, line_styles, panels
 from semibench.analysis.ranks import BASELINE
 from semibench.analysis.results import Results, left_out
-from semibench.analysis.sheets import Sheet, with_spread
 from semibench.analysis.tables import Entry, grouped, measured
-from semibench.study.exhibits import Curves, Trend
+from semibench.analysis.text_tables import TextTable, with_spread
+from semibench.study.settings.exhibit import Curves, Trend
 
 TITLES = {
     "test_error": "Test error (%)",
@@ -43,7 +43,7 @@ def _mean_curve(axes: Axes, entry: Entry, name: str, curves_of: CurvesOf, style:
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def curves(exhibit: Curves, results: Results) -> Iterator[Picture]:
+def curves(exhibit: Curves, results: Results) -> Iterator[SavedFigure]:
     entries, curves_of = results.of(exhibit.of), cache(results.scorer.curves)
     other = "backbone" if exhibit.lines == "algorithm" else "algorithm"
     groups = grouped(entries, "dataset", "labels", other, "variant")
@@ -61,10 +61,12 @@ def curves(exhibit: Curves, results: Results) -> Iterator[Picture]:
             title = ", ".join(filter(None, [dataset, f"{labels} labels", *rest]))
             axes.set(title=title, xlabel="Step", ylabel=TITLES[name])
     add_legend(figure, styles)
-    yield Picture.of(figure, exhibit.name, exhibit.title, ["Means over seeds.", *left_out(entries)])
+    yield SavedFigure.of(
+        figure, exhibit.name, exhibit.title, ["Means over seeds.", *left_out(entries)]
+    )
 
 
-def task_picture(name: str, entries: Sequence[Entry], results: Results) -> Picture:
+def task_picture(name: str, entries: Sequence[Entry], results: Results) -> SavedFigure:
     """Every finished seed's error, and the curves that show how the unlabelled data was treated."""
     styles, curves_of = line_styles(e.cell.algorithm for e in entries), cache(results.scorer.curves)
     figure = Figure(figsize=(11, max(4.8, 0.25 * len(entries) + 1)), layout="constrained")
@@ -89,10 +91,10 @@ def task_picture(name: str, entries: Sequence[Entry], results: Results) -> Pictu
         axes[curve].set(title=title, xlabel="Step", ylim=(0, None))
     if len(styles) > MOST_LINES_WITHOUT_LEGEND:
         add_legend(figure, styles)
-    return Picture.of(figure, name, entries[0].title, left_out(entries))
+    return SavedFigure.of(figure, name, entries[0].title, left_out(entries))
 
 
-def trend(exhibit: Trend, results: Results) -> Iterator[Picture | Sheet]:
+def trend(exhibit: Trend, results: Results) -> Iterator[SavedFigure | TextTable]:
     def x_of(entry: Entry) -> Any:
         return entry.cell.labels if exhibit.x == "labels" else entry.cell.swept[exhibit.x]
 
@@ -148,9 +150,9 @@ def trend(exhibit: Trend, results: Results) -> Iterator[Picture | Sheet]:
     notes = ["Lines are means, and small dots are seeds.", *left_out(entries)]
     if all(each.complete for each in entries) and not measured([metric], entries):
         notes.append(f"No task has a {metric}: it needs `split.imbalance` or `split.without`.")
-    yield Picture.of(figure, exhibit.name, exhibit.title, notes)
+    yield SavedFigure.of(figure, exhibit.name, exhibit.title, notes)
     note = f"{metrics.TITLES[metric]}, by {exhibit.x}."
-    yield Sheet(exhibit.name, exhibit.title, ["Task", "Algorithm", *values], rows, [note])
+    yield TextTable(exhibit.name, exhibit.title, ["Task", "Algorithm", *values], rows, [note])
 
 
 def _cell(entry: Entry | None, metric: str) -> str:

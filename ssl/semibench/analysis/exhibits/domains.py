@@ -7,25 +7,32 @@ import pandas as pd
 import seaborn as sns
 from scipy import stats
 
-from semibench.analysis.exhibits.grids import FAULTY, OURS, PUBLISHED, Grid, caveats, grids
-from semibench.analysis.pictures import Picture, panels
+from semibench.analysis.exhibits.error_tables import (
+    FAULTY,
+    OURS,
+    PUBLISHED,
+    ErrorTable,
+    caveats,
+    error_tables,
+)
+from semibench.analysis.figures import SavedFigure, panels
 from semibench.analysis.ranks import final_ranks, rank_table
 from semibench.analysis.results import Results, left_out
-from semibench.analysis.sheets import Sheet, number
 from semibench.analysis.tables import grouped
-from semibench.study.exhibits import AcrossParts, Correlation, Exhibit
+from semibench.analysis.text_tables import TextTable, number
+from semibench.study.settings.exhibit import AcrossParts, Correlation, Exhibit
 
-Sources = dict[str, dict[str, Grid]]
+BackboneInputs = dict[str, dict[str, ErrorTable]]
 
 
-def _sources(parts: Sequence[str], results: Results) -> Sources:
+def _sources(parts: Sequence[str], results: Results) -> BackboneInputs:
     """By source and then by part. A source that lacks a part is left out."""
     by_part = {}
     for part in parts:
         exhibit = next((each for each in results.benchmarks if each.of == (part,)), None)
         protocols = grouped(results.of([part]), "protocol")
         for (protocol,), entries in protocols.items():
-            by_part[f"{part} ({protocol})" if len(protocols) > 1 else part] = grids(
+            by_part[f"{part} ({protocol})" if len(protocols) > 1 else part] = error_tables(
                 entries, exhibit
             )
     return {
@@ -35,11 +42,11 @@ def _sources(parts: Sequence[str], results: Results) -> Sources:
     }
 
 
-def _mark(algorithm: str, parts: Mapping[str, Grid]) -> str:
-    return f" {FAULTY}" * any(algorithm in grid.faulty for grid in parts.values())
+def _mark(algorithm: str, parts: Mapping[str, ErrorTable]) -> str:
+    return f" {FAULTY}" * any(algorithm in error_table.faulty for error_table in parts.values())
 
 
-def _notes(exhibit: Exhibit, sources: Sources, results: Results) -> list[str]:
+def _notes(exhibit: Exhibit, sources: BackboneInputs, results: Results) -> list[str]:
     published = sources.get(PUBLISHED)
     notes = caveats(published.values(), results, ranked=True) if published else []
     return [*left_out(results.of(exhibit.of)), *notes]
@@ -50,10 +57,10 @@ def _sheet(
     results: Results,
     summarise: Callable[[dict[str, pd.DataFrame]], pd.DataFrame],
     note: str,
-) -> Sheet:
+) -> TextTable:
     sources = _sources(exhibit.of, results)
     tables = {
-        source: summarise({part: grid.errors for part, grid in parts.items()})
+        source: summarise({part: error_table.errors for part, error_table in parts.items()})
         for source, parts in sources.items()
     }
     rows = [
@@ -63,7 +70,7 @@ def _sheet(
         if name in table.index
     ]
     header = ["Algorithm", "Source", *tables[OURS].columns]
-    return Sheet(
+    return TextTable(
         exhibit.name, exhibit.title, header, rows, [note, *_notes(exhibit, sources, results)]
     )
 
@@ -72,21 +79,23 @@ def _column(name: str, errors: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame({part: rank_table(each)[name] for part, each in errors.items()})
 
 
-def ranks(exhibit: AcrossParts, results: Results) -> Iterator[Sheet]:
+def ranks(exhibit: AcrossParts, results: Results) -> Iterator[TextTable]:
     note = "Final ranks among the algorithms that every part has, and the highest minus the lowest."
     yield _sheet(exhibit, results, final_ranks, note)
 
 
-def losses(exhibit: AcrossParts, results: Results) -> Iterator[Sheet]:
+def losses(exhibit: AcrossParts, results: Results) -> Iterator[TextTable]:
     note = "How many settings have a mean error above that of supervised, by however little."
     yield _sheet(exhibit, results, partial(_column, "worse_than_supervised"), note)
 
 
-def correlation(exhibit: Correlation, results: Results) -> Iterator[Picture]:
+def correlation(exhibit: Correlation, results: Results) -> Iterator[SavedFigure]:
     sources = _sources(exhibit.of, results)
     figure, (row,) = panels(1, len(sources), height=4)
     for axes, (source, parts) in zip(row, sources.items(), strict=True):
-        means = _column("mean_error", {part: grid.errors for part, grid in parts.items()}).dropna()
+        means = _column(
+            "mean_error", {part: error_table.errors for part, error_table in parts.items()}
+        ).dropna()
         x, y = means.columns[0], means.columns[-1]
         title = source
         if len(means) > 2 and (means.nunique() > 1).all():
@@ -105,4 +114,4 @@ def correlation(exhibit: Correlation, results: Results) -> Iterator[Picture]:
             )
         axes.set(title=title, xlabel=f"Mean error in {x} (%)", ylabel=f"Mean error in {y} (%)")
         axes.margins(0.12)
-    yield Picture.of(figure, exhibit.name, exhibit.title, _notes(exhibit, sources, results))
+    yield SavedFigure.of(figure, exhibit.name, exhibit.title, _notes(exhibit, sources, results))

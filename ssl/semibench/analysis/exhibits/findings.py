@@ -6,9 +6,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from semibench.analysis.pictures import Picture
+from semibench.analysis.figures import SavedFigure
 from semibench.analysis.results import Results
-from semibench.analysis.sheets import Sheet, number, probability
+from semibench.analysis.text_tables import TextTable, number, probability
 
 Row = dict[Any, Any]
 
@@ -21,8 +21,8 @@ FEWEST_DRAWN = 4
 @dataclass(frozen=True)
 class Finding:
     sentence: str
-    sheet: Sheet
-    picture: Picture | None
+    sheet: TextTable
+    picture: SavedFigure | None
 
 
 def judgement(row: Row) -> list[str]:
@@ -52,8 +52,10 @@ def findings(results: Results) -> Iterator[Finding]:
         judged = sorted(
             (row for row in rows if row["verdict"] in COLOURS), key=lambda r: -r["gain"]
         )
-        picture = Picture.of(_forest(judged), name, title) if len(judged) >= FEWEST_DRAWN else None
-        yield Finding(_sentence(rows, judged), Sheet(name, title, header, cells), picture)
+        picture = (
+            SavedFigure.of(_forest(judged), name, title) if len(judged) >= FEWEST_DRAWN else None
+        )
+        yield Finding(_sentence(rows, judged), TextTable(name, title, header, cells), picture)
 
 
 def _sentence(rows: Sequence[Row], judged: Sequence[Row]) -> str:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from semibench.analysis.results import Results
-from semibench.analysis.sheets import Sheet, number
 from semibench.analysis.tables import grouped
+from semibench.analysis.text_tables import TextTable, number
+from semibench.common.errors import UserError
+from semibench.common.files import sealed_digest
 from semibench.data.splits import Split
 from semibench.data.store import read_manifest
-from semibench.errors import UserError
-from semibench.files import sealed_digest
 from semibench.study import catalogue
 from semibench.study.plan import RunSpec
 from semibench.study.workspace import Workspace
@@ -16,7 +16,7 @@ from semibench.study.workspace import Workspace
 SIZES = ["Classes", "Training", "Validation", "Test", "Test copies", "Digest"]
 
 
-def datasets(results: Results) -> Sheet:
+def datasets(results: Results) -> TextTable:
     """USB's Table 3, for any study."""
     rows: dict[tuple[str, ...], dict[str, None]] = {}
     for (dataset, protocol, _), own in grouped(
@@ -36,7 +36,7 @@ def datasets(results: Results) -> Sheet:
         "Counted in the prepared data; where a study sweeps the pool, at its last point. "
         "Test copies are the test examples that the dataset's own training part has too."
     )
-    return Sheet(
+    return TextTable(
         "datasets",
         "Data",
         ["Dataset", "Protocol", "Labels", *SIZES, "From", "Licence"],
@@ -57,7 +57,7 @@ def _sizes(run: RunSpec, workspace: Workspace) -> list[str]:
     return [*(f"{size:,}" for size in (*sizes, read_manifest(store).test_copies)), digest[:8]]
 
 
-def tuning(results: Results) -> Sheet | None:
+def tuning(results: Results) -> TextTable | None:
     runs, workspace, rows = results.plan.runs, results.workspace, []
     for entry in results.entries:
         run, result = runs[entry.cell.run], entry.scores[0].result
@@ -74,7 +74,7 @@ def tuning(results: Results) -> Sheet | None:
     header = ["Task", "Algorithm", "Trials", "Diverged", "Validation examples"]
     note = "The validation set's labels come on top of the task's labels."
     header += ["Validation error (%)", "Chosen settings"]
-    return Sheet("tuning", "Tuning", header, rows, [note]) if rows else None
+    return TextTable("tuning", "Tuning", header, rows, [note]) if rows else None
 
 
 def _changes(centre: RunSpec, trial: RunSpec) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from semibench.analysis.exhibits.findings import JUDGEMENT, judgement
 from semibench.analysis.metrics import TITLES
 from semibench.analysis.results import Results
-from semibench.analysis.sheets import Sheet, number
 from semibench.analysis.tables import Entry, mean_over_datasets, measured
+from semibench.analysis.text_tables import TextTable, number
 
 SHOWN = ("error", "tail_recall", "auroc")
 
 
-def remedies(results: Results) -> Iterator[Sheet]:
+def remedies(results: Results) -> Iterator[TextTable]:
     judged = results.comparisons.remedies
     for part in dict.fromkeys(group[0].cell.part for group, _ in judged):
         metrics = measured(SHOWN, results.of([part]))
@@ -24,7 +24,7 @@ def remedies(results: Results) -> Iterator[Sheet]:
         header = ["Task", "Algorithm", "Gain over its base", *JUDGEMENT[1:]]
         header += [TITLES[each] for each in metrics]
         title, note = f"{part}: remedies against their bases", "The base's figures are in brackets."
-        yield Sheet(f"remedies-{part}", title, header, rows, [note])
+        yield TextTable(f"remedies-{part}", title, header, rows, [note])
 
 
 def _scope(group: Sequence[Entry]) -> str:

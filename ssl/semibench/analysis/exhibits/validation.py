@@ -7,12 +7,12 @@ import pandas as pd
 import seaborn as sns
 from numpy.typing import NDArray
 
-from semibench.analysis.pictures import Picture, add_legend, line_styles, panels
+from semibench.analysis.figures import SavedFigure, add_legend, line_styles, panels
 from semibench.analysis.results import Results, left_out
-from semibench.analysis.sheets import Sheet, number
 from semibench.analysis.statistics import hoeffding_margin, hoeffding_size
 from semibench.analysis.tables import TASK, Entry, grouped
-from semibench.study.exhibits import SmallValidation
+from semibench.analysis.text_tables import TextTable, number
+from semibench.study.settings.exhibit import SmallValidation
 
 MOST_SUBSETS = 10
 
@@ -29,7 +29,7 @@ def _mistakes(entry: Entry, results: Results) -> NDArray[np.bool_]:
     return np.asarray(predictions.validation_classes != labels[predictions.validation_rows])
 
 
-def small_sets(exhibit: SmallValidation, results: Results) -> Iterator[Picture | Sheet]:
+def small_sets(exhibit: SmallValidation, results: Results) -> Iterator[SavedFigure | TextTable]:
     entries = results.of(exhibit.of)
     tasks, styles = grouped(entries, *TASK), line_styles(each.cell.algorithm for each in entries)
     figure, (row,) = panels(1, len(tasks), width=5.4)
@@ -68,10 +68,10 @@ def small_sets(exhibit: SmallValidation, results: Results) -> Iterator[Picture |
     notes = ["Mean and standard deviation over ten disjoint sets, for the first seed's model."]
     fewer = [f"{count} of {size}" for size, count in counts.items() if count < MOST_SUBSETS]
     notes += [f"The validation set holds only {', '.join(fewer)} examples."] * bool(fewer)
-    yield Picture.of(figure, exhibit.name, exhibit.title, [*notes, *left_out(entries)])
+    yield SavedFigure.of(figure, exhibit.name, exhibit.title, [*notes, *left_out(entries)])
     if not exhibit.versus:
         sizes = [*exhibit.sizes, hoeffding_size(0.01)]
         rows = [[f"{size:,}", number(100 * hoeffding_margin(size))] for size in sizes]
         note = "With probability 95%, a measured error lies this close to the true one."
         header = ["Validation examples", "Margin (points)"]
-        yield Sheet(f"{exhibit.name}-hoeffding", "Hoeffding's bound", header, rows, [note])
+        yield TextTable(f"{exhibit.name}-hoeffding", "Hoeffding's bound", header, rows, [note])

@@ -1,0 +1,37 @@
+"""The cheap baselines: heads that are solved for on frozen features, in place of training."""
+
+from semibench.algorithms.base import Algorithm
+
+
+class Shallow(Algorithm):
+    """Stands for the property of `methods.ShallowMethods` that has its name."""
+
+    trains = False
+
+
+class LinearProbe(Shallow):
+    """Logistic regression on the frozen features of the labelled examples."""
+
+    name = "linear_probe"
+    uses_pool = False
+
+
+class LabelSpreading(Shallow):
+    """The probe's beliefs spread over nearest neighbours, then teach a head (Zhou et al., 2004)."""
+
+    name = "label_spreading"
+    components = ["graph", "pseudo-labels", "alignment"]
+
+
+class SelfTraining(Shallow):
+    """A head on frozen features is fitted again and again to its own pseudo-labels."""
+
+    name = "self_training"
+    components = ["pseudo-labels", "alignment"]
+
+
+class Ensemble(Shallow):
+    """The mean of the logits of label spreading, self-training and the probe."""
+
+    name = "ensemble"
+    components = ["graph", "pseudo-labels", "alignment"]

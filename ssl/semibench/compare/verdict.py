@@ -1,0 +1,136 @@
+"""From held-out predictions to a verdict, and to the candidate that is recommended."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, special
+
+from semibench.analysis.statistics import ALPHA
+from semibench.compare.candidates import ENSEMBLE, PROBE, Candidate
+from semibench.data.store import Floats, Rows
+
+# The share of the error rate that goes to the comparison of the two favourites, which is fixed in
+# advance. All other pairs share the rest, so every interval holds whichever pair is picked.
+DEFAULTS_SHARE = 0.7
+# A rival is believed to be this many points behind the favourite, give or take the spread.
+BEHIND, SPREAD = 1.0, 1.5
+# A gain of fewer points is not worth more labels to find.
+NEGLIGIBLE = 2.0
+
+
+class Gain(NamedTuple):
+    """Points of error saved."""
+
+    mean: float
+    standard_error: float
+    freedom: int
+
+    def margin(self, alpha: float) -> float:
+        return float(-special.stdtrit(max(1, self.freedom), alpha / 2) * self.standard_error)
+
+    @property
+    def believed(self) -> float:
+        """The posterior mean, under a normal prior about −BEHIND."""
+        return (self.mean * SPREAD**2 - BEHIND * self.standard_error**2) / (
+            SPREAD**2 + self.standard_error**2
+        )
+
+
+@dataclass(frozen=True)
+class HeldOutPredictions:
+    """What candidates said about labelled examples that they had not seen."""
+
+    logits: dict[Candidate, Floats]  # [repeats, N, C]
+    labels: Rows
+    # Examples of one unit, such as a patient's, are not independent.
+    units: Rows
+    # `None` for a test set.
+    folds: int | None = None
+
+    @property
+    def repeats(self) -> int:
+        return len(next(iter(self.logits.values())))
+
+    def wrong(self, candidate: Candidate) -> NDArray[np.bool_]:
+        return np.asarray(self.logits[candidate].argmax(2) != self.labels)
+
+    def error(self, candidate: Candidate) -> float:
+        return 100 * float(self.wrong(candidate).mean())
+
+    def balanced_error(self, candidate: Candidate) -> float:
+        counts = np.bincount(self.labels)
+        mistakes = np.bincount(self.labels, self.wrong(candidate).mean(0))
+        return 100 * float((mistakes[counts > 0] / counts[counts > 0]).mean())
+
+    def gain(self, candidate: Candidate, baseline: Candidate) -> Gain:
+        saved = self.wrong(baseline).astype(float) - self.wrong(candidate)
+        units, count = np.unique(self.units, return_inverse=True)[1], len(self.labels)
+        totals = np.array([np.bincount(units, each - each.mean()) for each in saved])
+        freedom = totals.shape[1] - 1
+        # One more disagreement each way, or two candidates that happen to agree would be certain.
+        squares = (totals**2).sum(1).mean() * (freedom + 1) / max(1, freedom) + 2
+        # Folds share most of their training examples (Nadeau and Bengio, 2003).
+        overlap = 1 / self.repeats + self.folds / (self.folds - 1) if self.folds else 1
+        return Gain(100 * saved.mean(), 100 * math.sqrt(overlap * squares) / count, freedom)
+
+    def best(self, rivals: list[Candidate], default: Candidate) -> Candidate:
+        """With few labels the lowest error is mostly luck, so a rival needs evidence to win."""
+        beliefs = {each: self.gain(each, default).believed for each in rivals} | {default: 0}
+        return max(beliefs, key=beliefs.__getitem__)
+
+    def sharpness(self, candidate: Candidate) -> float:
+        """The factor on its logits that makes their confidence right, with Platt's smoothing."""
+        logits = self.logits[candidate].astype(float)
+        doubt = 1 / (len(self.labels) + 2)
+        own = logits[:, np.arange(len(self.labels)), self.labels]
+        targets = (1 - doubt) * own + doubt * np.median(logits, 2)
+
+        def loss(factor: float) -> float:
+            return float((special.logsumexp(factor * logits, 2) - factor * targets).mean())
+
+        return float(optimize.minimize_scalar(loss, bounds=(0.05, 20)).x)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    recommended: Candidate
+    # The best with unlabelled data, and the best without.
+    contender: Candidate
+    baseline: Candidate
+    gain: float
+    margin: float
+    examples: int
+
+    @property
+    def verdict(self) -> str:
+        if abs(self.gain) <= self.margin:
+            return "cannot tell"
+        return "helps" if self.gain > 0 else "hurts"
+
+    @property
+    def more_labels(self) -> int:
+        """About how many would show a gain of this size, or that there is none worth having."""
+        if self.verdict != "cannot tell":
+            return 0
+        needed = self.examples * ((self.margin / max(abs(self.gain), NEGLIGIBLE)) ** 2 - 1)
+        return math.ceil(max(needed, 0) / 10) * 10
+
+
+def judge(validation: HeldOutPredictions, test: HeldOutPredictions | None = None) -> Verdict:
+    """A test set decides the verdict, and has no say in what is recommended."""
+    contenders = [each for each in validation.logits if each.uses_pool]
+    baselines = [each for each in validation.logits if not each.uses_pool]
+    contender, baseline = validation.best(contenders, ENSEMBLE), validation.best(baselines, PROBE)
+    alpha = ALPHA * DEFAULTS_SHARE
+    if (contender, baseline) != (ENSEMBLE, PROBE):
+        alpha = (ALPHA - alpha) / (len(contenders) * len(baselines) - 1)
+    gain = validation.gain(contender, baseline)
+    hurts = gain.mean < -gain.margin(alpha)
+    recommended = baseline if hurts else validation.best([baseline], contender)
+    if test:
+        gain, alpha = test.gain(contender, baseline), ALPHA
+    count = len((test or validation).labels)
+    return Verdict(recommended, contender, baseline, gain.mean, gain.margin(alpha), count)

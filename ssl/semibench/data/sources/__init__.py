@@ -1,0 +1,1 @@
+"""Downloading, reading and decoding: catalogue datasets, and users' folders, tables and arrays."""

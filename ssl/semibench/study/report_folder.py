@@ -1,0 +1,51 @@
+"""Which folder a study's report goes to, and whether it may be written there."""
+
+import csv
+import shlex
+from pathlib import Path
+
+from semibench.common.errors import UserError
+from semibench.study.plan import Plan
+from semibench.study.workspace import Workspace
+
+# Stands beside a report that was made with `--set`, and holds those options.
+OPTIONS_FILE = "made-with.txt"
+PARTIAL = "partial"
+# Lists the tables and figures of the last report, and marks its folder as ours.
+INVENTORY = ".written"
+# The columns of runs.csv that say where a run stands in the tables.
+PLACE = ("part", "dataset", "labels", "backbone", "variant", "algorithm", "seed")
+
+
+def options_of(plan: Plan) -> str:
+    return shlex.join(word for each in plan.options for word in ("--set", each))
+
+
+def report_folder(plan: Plan, workspace: Workspace) -> Path:
+    """The study's own, unless `--set` would take rows out of a fuller report that stands there."""
+    folder = workspace.results(plan.name)
+    if not (plan.options and (folder / INVENTORY).exists() and (folder / "runs.csv").exists()):
+        return folder
+    marker = folder / OPTIONS_FILE
+    earlier = marker.read_text("utf-8").strip() if marker.exists() else ""
+    if earlier == options_of(plan):
+        return folder
+    with (folder / "runs.csv").open(encoding="utf-8", newline="") as stream:
+        shown = {_place(row) for row in csv.DictReader(stream)}
+    wanted = {_place(cell.model_dump()) for cell in plan.cells}
+    # Another `--set` may replace the tables of the last one, but not those of the study as written.
+    is_narrower = wanted < shown if earlier else not wanted >= shown
+    return folder / PARTIAL if is_narrower else folder
+
+
+def check_own(folder: Path) -> None:
+    for file in (folder / each for each in ("report.html", "runs.csv", "summary.csv")):
+        if file.exists() and not (folder / INVENTORY).exists():
+            raise UserError(
+                f"{file} is not from semibench; move it, or give the study another `name`"
+            )
+
+
+def _place(row: dict[str, object]) -> tuple[str, ...]:
+    """In a CSV file, text that looks like a formula has gained an apostrophe."""
+    return tuple(str(row.get(name)).removeprefix("'") for name in PLACE)

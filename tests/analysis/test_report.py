@@ -1,0 +1,181 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from sklearn import metrics as sklearn_metrics
+
+from helpers import read_csv, trained
+from semibench.analysis import diagnostics
+from semibench.analysis.report import write_report
+from semibench.analysis.scores import Scorer, classification_metrics
+from semibench.analysis.statistics import Evidence
+from semibench.data.store import read_truth
+from semibench.study.run_folder import Predictions
+
+HOSTILE = "<img src=x onerror=\"document.title='hacked'\"> $x^$ [/b]"
+
+
+@pytest.fixture
+def plan(write_study, workspace):
+    algorithms = ["supervised", "fixmatch", "vat"]
+    study = write_study(
+        algorithms=algorithms,
+        seeds=[0, 1],
+        split={"validation": 20},
+        description=HOSTILE,
+    )
+    return trained(study, workspace)
+
+
+def test_the_tables_score_the_selected_predictions(plan, workspace):
+    folder = write_report(plan, workspace).parent
+    wrong = {}
+    for row in read_csv(folder / "runs.csv"):
+        run = workspace.run(row["run"])
+        rows = Predictions.read(run.predictions_file).rows
+        labels = read_truth(workspace.store(plan.runs[row["run"]].dataset)).labels[rows]
+        mistakes = np.load(run.probabilities_file).argmax(1) != labels
+        assert (row["status"], float(row["error"])) == (
+            "done",
+            pytest.approx(100 * mistakes.mean()),
+        )
+        assert float(row["best_checkpoint_error"]) <= float(row["error"])
+        wrong.setdefault(row["algorithm"], []).append(mistakes)
+    summary = {row["algorithm"]: row for row in read_csv(folder / "summary.csv")}
+    gain = Evidence.paired(np.array(wrong["supervised"]), np.array(wrong["vat"]))
+    found = [float(summary["vat"][name]) for name in ("mean", "gain", "gain_high")]
+    expected = [100 * np.mean(wrong["vat"]), gain.mean, gain.mean + gain.margin()]
+    assert found == pytest.approx(expected, abs=1e-4)
+    assert int(summary["vat"]["wins"]) == (gain.gains > 0).sum()
+    metrics = json.loads((folder / "metrics.json").read_text())
+    assert metrics["two_moons, 6 labels, mlp"]["vat"] == float(summary["vat"]["mean"])
+
+
+def test_class_metrics_are_scikit_learns():
+    generator = np.random.default_rng(0)
+    truth, predicted = (
+        generator.choice(4, 99, p=[0.6, 0.2, 0.1, 0.1]),
+        generator.integers(3, size=99),
+    )
+    *expected, _ = sklearn_metrics.precision_recall_fscore_support(
+        truth, predicted, average="macro", zero_division=0
+    )
+    expected.append(sklearn_metrics.balanced_accuracy_score(truth, predicted))
+    found = classification_metrics(truth, predicted)
+    names = ["precision", "recall", "f1", "balanced_accuracy"]
+    assert [found[name] / 100 for name in names] == pytest.approx(expected)
+
+
+def test_a_report_removes_its_own_earlier_files_and_no_others(plan, workspace):
+    folder = write_report(plan, workspace).parent
+    (folder / "figures/mine.png").write_text("mine")
+    shutil.rmtree(workspace.root / "results/runs")
+    write_report(plan, workspace)
+    assert [file.name for file in (folder / "figures").iterdir()] == ["mine.png"]
+
+
+def test_results_are_the_same_bytes_each_time_and_name_no_folder(plan, workspace):
+    def written():
+        folder = write_report(plan, workspace).parent
+        return {file: file.read_bytes() for file in folder.rglob("*.*")}
+
+    first = written()
+    assert written() == first
+    assert not any(str(workspace.root).encode() in content for content in first.values())
+
+
+def test_an_algorithm_with_a_failed_seed_gets_no_mean(plan, workspace):
+    failed = workspace.run(plan.cells[-1].run)
+    failed.result_file.unlink()
+    failed.record_failure(HOSTILE)
+    page = write_report(plan, workspace)
+    *_, fixmatch, vat = read_csv(page.parent / "summary.csv")
+    assert (vat["mean"], vat["gain"], vat["done"], vat["verdict"]) == ("", "", "1", "incomplete")
+    assert fixmatch["gain"]
+    assert "1 of 6 runs have no score" in page.read_text()
+    assert "<img src=x" not in page.read_text()
+
+
+def test_a_report_is_written_when_nothing_has_run(plan, workspace):
+    shutil.rmtree(workspace.root)
+    assert "6 of 6 runs have no score" in write_report(plan, workspace).read_text()
+
+
+def test_a_run_on_other_data_is_not_scored(plan, workspace):
+    folder = workspace.run(plan.cells[0].run)
+    folder.result_file.write_text(
+        folder.result().replace(digests={"data": "other"}).model_dump_json()
+    )
+    first = read_csv(write_report(plan, workspace).parent / "runs.csv")[0]
+    assert (first["status"], first["error"]) == ("stale", "")
+
+
+def test_pseudo_labels_are_scored_where_they_counted_and_the_truth_is_known():
+    labels = np.array([0, 1, 1, -1, 0, 1, -2])
+    sample = [(5, 0, 0, 1), (5, 1, 0, 1), (5, 2, 0, 0), (5, 3, 0, 1), (9, 1, 1, 1), (12, 1, 1, 0)]
+    sample.append((15, 6, 0, 1))  # of a class that the task leaves out
+    predictions = Predictions(
+        rows=np.array([4, 5]),
+        steps=np.array([12]),
+        classes=np.array([[1, 1]]),
+        pseudo_labels=np.array(sample).T,
+        task_classes=np.arange(2),
+        validation_rows=np.zeros(0),
+        validation_classes=np.zeros(0),
+        label_counts=np.ones(2),
+        novelty=np.zeros(0),
+    )
+    found = diagnostics.curves(predictions, [{"step": 5, "unlabelled_used": 75.0}], labels)
+    assert found["pseudo_label_accuracy"] == {5: 50, 9: 100, 15: 0}
+    assert (found["class_share/0"], found["class_share/1"]) == ({12: 0}, {12: 100})
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "flags"),
+    [
+        ([50, 50], [2, 98], ["collapsed to one class"]),
+        ([95, 5], [96, 4], []),
+        ([10] * 10, [20, 0] + [10] * 8, ["lost a class"]),
+        ([10] * 100, [20, 0] + [10] * 98, []),
+    ],
+)
+def test_collapse_is_flagged_and_skew_is_not(truth, predicted, flags):
+    truth, predicted = (np.repeat(np.arange(len(each)), each) for each in (truth, predicted))
+    assert diagnostics.flags(truth, predicted, []) == flags
+
+
+def test_the_report_flags_an_empty_mask(plan, workspace):
+    page = write_report(plan, workspace)
+    flags = {row["algorithm"]: row["flags"] for row in read_csv(page.parent / "summary.csv")}
+    assert "mask stayed empty in 2 of 2" in flags["fixmatch"]
+    assert "mask" not in flags["vat"] + flags["supervised"]
+    assert "mask stayed empty in 2 of 2" in page.read_text()
+
+
+def test_a_good_models_pseudo_labels_score_as_good(write_study, workspace):
+    plan = trained(
+        write_study(labels=100), workspace, "training.steps=300", "training.learning_rate=0.02"
+    )
+    scorer, (key,) = Scorer(plan, workspace), plan.runs
+    assert scorer.curves(key)["pseudo_label_accuracy"][300] > 90
+    assert scorer.score(key).flags == []
+
+
+@pytest.mark.browser
+def test_the_page_stands_alone_in_a_browser(plan, workspace):
+    from playwright.sync_api import sync_playwright
+
+    address = write_report(plan, workspace).as_uri()
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, requests = browser.new_page(viewport={"width": 400, "height": 800}), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address)
+        assert requests == [address]
+        assert page.title() == "study · semibench"
+        assert page.get_by_text(HOSTILE).is_visible()
+        assert page.locator("img").first.evaluate("image => image.naturalWidth") > 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 400
+        page.locator("summary", has_text="Runs").click()
+        assert page.get_by_text(plan.cells[0].run).is_visible()
