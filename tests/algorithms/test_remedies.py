@@ -39,9 +39,9 @@ from semibench.analysis.report import write_report
 from semibench.augment.views import LABELLED, SECOND_STRONG, SECOND_WEAK, STRONG, WEAK
 from semibench.common.errors import UserError
 from semibench.models.network import Network, Output
+from semibench.study.status import StudyStatus
 from semibench.workflow.pending import find_pending_jobs
 from semibench.workflow.planning import make_plan
-from semibench.workflow.status import StudyStatus
 from semibench.workflow.steps.train import run_job
 
 COUNTS = np.array([4, 16, 2, 8])

@@ -7,10 +7,10 @@ from helpers import read_csv
 from pending_jobs import worked_off
 from semibench.analysis.report import write_report
 from semibench.common.errors import UserError
+from semibench.study.status import StudyStatus
 from semibench.training.run import train
 from semibench.workflow.pending import find_pending_jobs
 from semibench.workflow.planning import make_plan
-from semibench.workflow.status import StudyStatus
 
 
 @pytest.fixture

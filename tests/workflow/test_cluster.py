@@ -12,8 +12,8 @@ import pytest
 
 from helpers import outcome_of, prepared, python, read_csv, trained, wait_for
 from semibench.common.installation import ROOT
+from semibench.common.job_logs import ATTEMPT
 from semibench.study.workspace import Workspace
-from semibench.workflow.logs import ATTEMPT
 from semibench.workflow.planning import make_plan
 
 pytestmark = pytest.mark.cluster

@@ -17,11 +17,11 @@ from helpers import outcome_of, prepared, python, read_csv, trained, wait_for
 from semibench.common.errors import Stopped, UserError
 from semibench.common.files import lock
 from semibench.common.installation import SNAKEFILE
+from semibench.study.status import KILLED, StudyStatus
 from semibench.study.workspace import Workspace
 from semibench.training.run import train
 from semibench.workflow.interrupts import Interruption
 from semibench.workflow.planning import make_plan
-from semibench.workflow.status import KILLED, StudyStatus
 from semibench.workflow.steps.track import EXPERIMENT
 from semibench.workflow.steps.train import run_job
 

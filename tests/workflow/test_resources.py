@@ -5,12 +5,12 @@ import pytest
 from helpers import prepared, python
 from semibench.common.errors import UserError
 from semibench.study.settings.cluster import Cluster
+from semibench.study.status import StudyStatus
 from semibench.training.run import train
 from semibench.workflow import resources
 from semibench.workflow.jobs import Jobs
 from semibench.workflow.pending import find_pending_jobs
 from semibench.workflow.planning import make_plan
-from semibench.workflow.status import StudyStatus
 
 
 def test_cost_and_time_limits_follow_the_measured_speed(write_study, workspace):

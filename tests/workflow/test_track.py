@@ -14,9 +14,9 @@ from pending_jobs import worked_off
 from semibench.analysis.scores import Scorer
 from semibench.common.errors import UserError
 from semibench.common.files import lock, sealed_digest
+from semibench.study.status import KILLED
 from semibench.study.workspace import Workspace
 from semibench.workflow.planning import make_plan
-from semibench.workflow.status import KILLED
 from semibench.workflow.steps.track import EXPERIMENT, ORIGIN_TAG, RECORD_TAG, sync
 
 

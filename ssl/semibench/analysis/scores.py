@@ -20,8 +20,8 @@ from semibench.common.files import sealed_digest, verified_digest
 from semibench.data.store import MANIFEST, TRUTH, Rows, read_truth, renumbered
 from semibench.study.plan import Plan, RunSpec
 from semibench.study.run_folder import Predictions, Result
+from semibench.study.status import StudyStatus
 from semibench.study.workspace import Workspace
-from semibench.workflow.status import StudyStatus
 
 Status = Literal["done", "failed", "pending", "stale"]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from semibench.cli.terminal import MOST_TASKS_SHOWN, console, show_table
 from semibench.study.plan import Plan, task_title
-from semibench.workflow.status import RunState
+from semibench.study.status import RunState
 
 MOST_RUNS_PER_CAUSE = 3
 RANK_COLUMNS = {

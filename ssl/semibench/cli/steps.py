@@ -11,8 +11,8 @@ import typer
 from semibench.cli.arguments import Overrides, StudyArgument, load_plan
 from semibench.common.environment import in_slurm_job
 from semibench.common.errors import WARNING_PREFIX, Stopped, UserError, look_up
+from semibench.common.job_logs import MISSING_RUNS
 from semibench.workflow.interrupts import Interruption
-from semibench.workflow.logs import MISSING_RUNS
 lazy from semibench.analysis.report import write_report
 lazy from semibench.cli.terminal import training_progress
 lazy from semibench.data.prepare import prepare_planned

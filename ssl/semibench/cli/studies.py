@@ -18,7 +18,7 @@ from semibench.cli.arguments import (
     load_plan,
 )
 from semibench.common.errors import look_up
-from semibench.workflow.logs import notices
+from semibench.common.job_logs import notices
 lazy from semibench.algorithms.registry import Registry
 lazy from semibench.analysis.rank_file import GROUPS, rank_file
 lazy from semibench.cli import terminal
@@ -26,10 +26,10 @@ lazy from semibench.cli.overview import show_plan, show_ranks, show_status
 lazy from semibench.cli.terminal import errors
 lazy from semibench.study import catalogue
 lazy from semibench.study.plan import Plan
+lazy from semibench.study.status import RunState, StudyStatus
 lazy from semibench.study.workspace import Workspace
 lazy from semibench.workflow.launch import launch
 lazy from semibench.workflow.pending import pending_runs
-lazy from semibench.workflow.status import RunState, StudyStatus
 
 
 def run(

@@ -17,11 +17,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from semibench.common.errors import ERROR_PREFIX
+from semibench.common.job_logs import notices
 from semibench.common.progress import shown_in
 from semibench.study.plan import Plan, RunSpec, task_title
 from semibench.study.report_folder import report_folder
 from semibench.study.workspace import Workspace
-from semibench.workflow.logs import notices
 from semibench.workflow.pending import pending_runs
 
 POLL_SECONDS = 1

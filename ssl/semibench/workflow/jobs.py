@@ -18,13 +18,13 @@ from typing import Any, Self
 from semibench.common.environment import LOG_VARIABLE, SUBMITTED_VARIABLE
 from semibench.common.errors import UserError
 from semibench.common.files import write_text
+from semibench.common.job_logs import ATTEMPT, notices
 from semibench.study.plan import Plan
 from semibench.study.report_folder import check_own, report_folder
 from semibench.study.settings import Settings
 from semibench.study.workspace import Workspace
 from semibench.workflow import invocations, resources, slurm_wrappers
 from semibench.workflow.interrupts import WARNING_VARIABLE
-from semibench.workflow.logs import ATTEMPT, notices
 from semibench.workflow.pending import Job, PendingJobs, find_pending_jobs
 from semibench.workflow.signal_forwarding import forward_signals
 from semibench.workflow.slurm_queue import comment_of

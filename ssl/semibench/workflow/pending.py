@@ -15,8 +15,8 @@ from semibench.study.settings.backbone import Weights
 from semibench.study.settings.cluster import Cluster
 from semibench.study.settings.dataset import DatasetSpec
 from semibench.study.settings.derived import Translation, Whitening
+from semibench.study.status import StudyStatus
 from semibench.study.workspace import Workspace
-from semibench.workflow.status import StudyStatus
 
 MOST_RUNS_PER_JOB = 32
 # The guess for a run of a kind that has not been timed.

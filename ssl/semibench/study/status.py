@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from typing import Literal
 
+from semibench.common.job_logs import last_error
 from semibench.study.plan import Plan, RunSpec
 from semibench.study.run_folder import EARLIER
 from semibench.study.settings import Settings
 from semibench.study.workspace import Workspace
-from semibench.workflow.logs import last_error
 
 Status = Literal["done", "running", "failed", "pending"]
 # An unfinished run's status, the reason for it, and the log that says more.
