@@ -86,7 +86,8 @@ class RunCollector:
             Training.parse(section.pop("training", {}), f"per_algorithm.{name}.training")
         resolver.check_settings(settings)
         own_views, whitening = views[dataset.modality], None
-        if isinstance(own_views, ImageSettings) and own_views.whiten:
+        numeric_table = dataset.modality == "features" and dataset.table
+        if numeric_table or (isinstance(own_views, ImageSettings) and own_views.whiten):
             whitening = Whitening(version=RUN_VERSION, dataset=dataset, test=options.test)
         if tuning := self._tuning(task.tuning):
             options = options.replace(validation=tuning.validation)
