@@ -4,7 +4,6 @@ The trials are a Sobol sequence, which does not look at results. So all of them 
 study is planned, and can run side by side as ordinary jobs.
 """
 
-import warnings
 from collections.abc import Collection, Iterator
 from typing import Annotated, Any
 
@@ -19,7 +18,7 @@ from semibench.study.workspace import Workspace
 SIGNIFICANT_DIGITS = 3
 
 
-class Range(Settings):
+class SearchRange(Settings):
     """Log-uniform, from the value divided by `factor` to the value times it."""
 
     factor: Annotated[float, Field(gt=1)]
@@ -27,18 +26,18 @@ class Range(Settings):
     complement: bool = False
 
 
-class Space(Settings):
-    training: dict[str, Range | None]
-    # These count for every algorithm that has them.
-    algorithm: dict[str, Range | None]
+class SearchSpace(Settings):
+    training: dict[str, SearchRange | None]
+    # These apply to every algorithm that has them.
+    algorithm: dict[str, SearchRange | None]
 
 
 class Tuning(Settings):
     trials: PositiveInt
     validation: PositiveInt
-    # Draws the trials' settings and their labelled set. It is none of the usual seeds.
+    # Draws the trials' settings and their labelled set. The default differs from a study's seeds.
     seed: NonNegativeInt = 1000
-    space: Space
+    space: SearchSpace
 
     def check_space(self, algorithm_settings: Collection[str]) -> None:
         fractional = [k for k, field in Training.model_fields.items() if field.annotation is float]
@@ -49,7 +48,7 @@ class Tuning(Settings):
 
 def draw_trials(centre: RunSpec, tuning: Tuning) -> Iterator[RunSpec]:
     """The run itself, and then variations of it."""
-    import optuna  # slow to import
+    from scipy.stats import qmc  # slow to import
 
     sections: dict[str, dict[str, Any]] = {"training": centre.training.model_dump()}
     sections |= {part.name: part.settings for part in centre.algorithm}
@@ -60,35 +59,23 @@ def draw_trials(centre: RunSpec, tuning: Tuning) -> Iterator[RunSpec]:
             # A term that is switched off stays off.
             if span and isinstance(values.get(key), float) and 0 < values[key] != span.complement:
                 ranges[section, key] = span
-    factors: dict[str, optuna.distributions.BaseDistribution] = {
-        f"{section}.{key}": optuna.distributions.FloatDistribution(
-            1 / span.factor, span.factor, log=True
-        )
-        for (section, key), span in ranges.items()
-    }
-    if not factors:
+    if not ranges:
         raise UserError(f"tuning.space has no setting that {centre.algorithm_name} uses")
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-        search = optuna.create_study(
-            sampler=optuna.samplers.QMCSampler(scramble=True, seed=tuning.seed)
-        )
-    search.add_trial(
-        optuna.trial.create_trial(
-            params=dict.fromkeys(factors, 1.0), distributions=factors, value=0
-        )
-    )
+    # `rng=` would give other points than `seed=`, and so change the ids of all trials.
+    sequence = qmc.Sobol(len(ranges), seed=tuning.seed)
     yield centre
     for _ in range(tuning.trials - 1):
-        drawn = search.ask(factors).params
         varied = {section: dict(values) for section, values in sections.items()}
-        for (section, key), span in ranges.items():
-            varied[section][key] = _scaled(sections[section][key], drawn[f"{section}.{key}"], span)
+        for ((section, key), span), uniform in zip(
+            ranges.items(), sequence.random()[0], strict=True
+        ):
+            factor = span.factor ** (2 * uniform - 1)
+            varied[section][key] = _scaled(sections[section][key], factor, span)
         parts = [part.replace(settings=varied[part.name]) for part in centre.algorithm]
         yield centre.replace(training=varied["training"], algorithm=parts)
 
 
-def _scaled(value: float, factor: float, span: Range) -> float:
+def _scaled(value: float, factor: float, span: SearchRange) -> float:
     def rounded(number: float) -> float:
         return float(f"{number:.{SIGNIFICANT_DIGITS}g}")
 
@@ -98,7 +85,7 @@ def _scaled(value: float, factor: float, span: Range) -> float:
 
 
 def best_trial(run: RunSpec, workspace: Workspace) -> str:
-    """The trial of lowest validation error, the earliest if tied. One that diverged has lost."""
+    """The trial of lowest validation error, the earliest if tied. Diverged trials are skipped."""
     errors = {}
     for key in run.trials:
         folder = workspace.run(key)
