@@ -171,7 +171,9 @@ def ids(write_study):
 def test_a_new_setting_changes_ids_only_when_it_is_used(edit, ids, tmp_path):
     edit("study/settings/training.py", "    lora_rank:", "    clip: float = 0\n    lora_rank:")
     edit(
-        "study/splits.py", "    keep_copies:", "    groups: tuple[str, ...] = ()\n    keep_copies:"
+        "study/settings/split.py",
+        "    keep_copies:",
+        "    groups: tuple[str, ...] = ()\n    keep_copies:",
     )
     edit("algorithms/fixmatch.py", "        weight:", "        hard: bool = True\n        weight:")
     recording = [sys.executable, "-m", "semibench.algorithms.edits"]

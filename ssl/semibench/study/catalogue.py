@@ -40,7 +40,7 @@ def pinned_revision(repository: str) -> str | None:
 
 
 def study_file(study: str, folder: Path = Path()) -> Path:
-    """The file that a study's name or path stands for."""
+    """The file of a study, given by its path or by its name in the catalogue."""
     if (folder / study).is_file():
         return folder / study
     if Path(study).suffix in (".yaml", ".yml"):
@@ -49,7 +49,7 @@ def study_file(study: str, folder: Path = Path()) -> Path:
     return look_up("study", study, files)
 
 
-def ships(file: Path) -> bool:
+def is_built_in(file: Path) -> bool:
     return file.is_relative_to(CONFIG)
 
 
@@ -62,7 +62,7 @@ def protocol(name: str | None) -> Tree:
 
 
 def dataset(section: Tree, usb_bundle: str | None = None) -> Tree:
-    """A dataset's settings: its catalogue entry, if it has one, under what the study says."""
+    """A dataset's settings: its catalogue entry, if it has one, overridden by the study."""
     name = name_in(section, "dataset")
     if "reader" in section:
         return section
@@ -81,16 +81,13 @@ def dataset(section: Tree, usb_bundle: str | None = None) -> Tree:
     entry = _without_annotations(entry)
     if "path" in section:  # a copy of the unpacked files
         entry.pop("downloads", None)
-    # A sample is one choice, not several that a study could make one by one.
+    # The study's `sample` and `expected` replace the catalogue's, instead of merging key by key.
     return merge([entry, section]) | {k: section[k] for k in ("sample", "expected") if k in section}
 
 
 def dataset_defaults(section: Tree) -> Tree:
     """The settings that suit a catalogue dataset, such as not mirroring digits."""
-    if "reader" in section:
-        return {}
-    entry = entries("datasets").get(name_in(section, "dataset"), {})
-    return Layer.parse(entry.get("defaults", {})).tree()
+    return {} if "reader" in section else layer_in("dataset", section, "defaults")
 
 
 def backbone(section: Tree, from_plugins: Mapping[str, str]) -> BackboneSpec:
@@ -114,10 +111,10 @@ def backbone(section: Tree, from_plugins: Mapping[str, str]) -> BackboneSpec:
     return look_up("backbone family", str(settings["family"]), FAMILIES).parse(settings, "backbone")
 
 
-def pretraining(section: Tree) -> Tree:
-    """The task that a catalogue backbone is first trained on, if it has one."""
-    entry = entries("backbones").get(name_in(section, "backbone"), {})
-    return Layer.parse(entry.get("pretraining", {})).tree()
+def layer_in(kind: str, section: Tree, key: str) -> Tree:
+    """The layer under `key` in the catalogue entry of a dataset or backbone; empty if none."""
+    entry = entries(f"{kind}s").get(name_in(section, kind), {})
+    return Layer.parse(entry.get(key, {})).tree()
 
 
 def name_in(section: Tree, kind: str) -> str:

@@ -1,79 +1,66 @@
 """Expanding a study's grids into a plan."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 
 from semibench.common.errors import UserError, look_up, unknown
 from semibench.study import catalogue
 from semibench.study.plan import Cell, Chapter, Plan
-from semibench.study.precedence import dataset_name
-from semibench.study.resolver import Resolver
+from semibench.study.resolver import AlgorithmRegistry, Resolver
 from semibench.study.run_specs import RunCollector
 from semibench.study.settings.exhibit import Benchmark, Literature, Trend
-from semibench.study.study_file import Grid, StudyTree, read_study
+from semibench.study.study_file import Grid, ParsedStudy
 
 
-def expand(file: Path, overrides: Sequence[str], resolver: Resolver) -> Plan:
-    study_tree = read_study(file, overrides)
-    plugins = resolver.load_plugins(study_tree.plugins)
-    collector = RunCollector(resolver)
-    _check_names(study_tree)
+def expand(study: ParsedStudy, registry: AlgorithmRegistry, resolver: Resolver) -> Plan:
+    _check_dataset_names(study)
+    only, collector = set(study.settings.only), RunCollector(registry, resolver)
+    chosen = {part for name in only & study.chapters.keys() for part in study.chapters[name].parts}
     cells = [
         cell
-        for grid in study_tree.grids.values()
-        for cell in _cells(grid, study_tree, collector, resolver)
+        for name, grid in study.grids.items()
+        if name in chosen or not chosen
+        for cell in _cells(grid, only - study.chapters.keys(), collector)
     ]
     if not cells:
         raise UserError("no run is left; check `only` and `skip`")
     parts = {cell.part for cell in cells}
-    chapters = [each for each in study_tree.chapters.values() if parts.intersection(each.parts)]
-    _check_exhibits(chapters, study_tree.grids, resolver.algorithm_names())
+    chapters = [each for each in study.chapters.values() if parts.intersection(each.parts)]
+    _check_exhibits(chapters, study.grids, registry)
     return Plan(
-        name=study_tree.study.name,
-        description=study_tree.study.description,
-        overrides=tuple(study_tree.changes),
-        options=tuple(study_tree.options),
-        files=tuple(map(str, study_tree.files)),
-        execution=study_tree.study.execution,
+        name=study.settings.name,
+        description=study.settings.description,
+        overrides=tuple(study.overrides),
+        options=tuple(study.options),
+        files=tuple(map(str, study.files)),
+        execution=study.settings.execution,
         chapters=tuple(chapters),
         cells=tuple(cells),
         runs=collector.runs,
         gpus=collector.gpus,
         locations=resolver.locations,
-        plugins=plugins,
+        plugins=resolver.plugins,
     )
 
 
-def _cells(
-    grid: Grid, study_tree: StudyTree, collector: RunCollector, resolver: Resolver
-) -> Iterator[Cell]:
-    only, name = set(study_tree.study.only), grid.part.name
-    parts = {
-        part
-        for each in only & study_tree.chapters.keys()
-        for part in study_tree.chapters[each].parts
-    }
-    datasets = only - study_tree.chapters.keys()
-    if parts and name not in parts:
-        return
+def _cells(grid: Grid, only_datasets: set[str], collector: RunCollector) -> Iterable[Cell]:
     cells: dict[tuple[object, ...], Cell] = {}
-    by_point: dict[str, set[str]] = defaultdict(set)
+    runs_by_sweep: dict[str, set[str]] = defaultdict(set)
     for point in grid.points():
-        if datasets and dataset_name(point.layers) not in datasets:
+        if only_datasets and point.dataset not in only_datasets:
             continue
         config = collector.task(point.layers)
         for algorithm in collector.algorithms(point.algorithms, point.task.skip):
             for labels, run in collector.add(config, algorithm, grid.part.seeds):
                 cell = Cell(
-                    part=name,
-                    protocol=config.protocol,
+                    part=grid.part.name,
+                    protocol=str(config.merged.protocol),
                     dataset=run.dataset.name,
                     labels=labels,
                     backbone=run.backbone.name,
                     variant=", ".join(filter(None, [point.task.name, point.sweep_name])),
                     algorithm=run.algorithm_name,
-                    base=resolver.improved_by(algorithm),
+                    base=collector.registry.improved_by(algorithm),
                     seed=run.seed,
                     run=run.key,
                     task=point.task.name or "",
@@ -81,38 +68,36 @@ def _cells(
                 )
                 place = (cell.dataset, labels, cell.backbone, cell.variant, algorithm, cell.seed)
                 if cells.setdefault(place, cell) != cell:
-                    raise UserError(f"two tasks on {cell.dataset} look alike; give each a `name`")
-                by_point[point.sweep_name].add(run.key)
-    _check_sweep(by_point)
-    yield from cells.values()
+                    raise UserError(
+                        f"two tasks on {cell.dataset} would share a table row; give each a `name`"
+                    )
+                runs_by_sweep[point.sweep_name].add(run.key)
+    _check_sweep(runs_by_sweep)
+    return cells.values()
 
 
-def _check_sweep(by_point: Mapping[str, set[str]]) -> None:
-    """Otherwise one set of runs would be reported under two settings."""
+def _check_sweep(runs_by_sweep: Mapping[str, set[str]]) -> None:
+    """Refuse a sweep that changes nothing, since the same runs would be reported twice."""
     first_with: dict[frozenset[str], str] = {}
-    for point, keys in by_point.items():
-        if (other := first_with.setdefault(frozenset(keys), point)) != point:
-            raise UserError(
-                f"sweep: {other} and {point} give the same runs; nothing reads that key"
-            )
+    for values, keys in runs_by_sweep.items():
+        if (other := first_with.setdefault(frozenset(keys), values)) != values:
+            raise UserError(f"sweep: {other} and {values} give the same runs; none uses that key")
 
 
-def _check_names(study_tree: StudyTree) -> None:
-    """A misspelt dataset would otherwise be passed over in silence."""
-    points = [point for grid in study_tree.grids.values() for point in grid.points()]
-    used = {dataset_name(point.layers) for point in points}
-    for name in set(study_tree.study.only) - used - study_tree.chapters.keys():
-        raise unknown("part or dataset in `only`", name, [*used, *study_tree.chapters])
+def _check_dataset_names(study: ParsedStudy) -> None:
+    """Refuse a misspelt name in `only` or `per_dataset`, which would otherwise be ignored."""
+    points = [point for grid in study.grids.values() for point in grid.points()]
+    used = {point.dataset for point in points}
+    for name in set(study.settings.only) - used - study.chapters.keys():
+        raise unknown("part or dataset in `only`", name, [*used, *study.chapters])
     known = used | catalogue.entries("datasets").keys()
-    mentioned = {
-        n for each in points for layer in each.layers for n in layer.get("per_dataset", ())
-    }
+    mentioned = {n for p in points for layer in p.layers for n in layer.get("per_dataset", ())}
     for name in mentioned - known:
         raise unknown("dataset in per_dataset", name, known)
 
 
 def _check_exhibits(
-    chapters: Sequence[Chapter], grids: Mapping[str, Grid], algorithms: Sequence[str]
+    chapters: Sequence[Chapter], grids: Mapping[str, Grid], registry: AlgorithmRegistry
 ) -> None:
     names = set()
     for chapter in chapters:
@@ -126,11 +111,8 @@ def _check_exhibits(
                 look_up("published table", exhibit.published, catalogue.published(file))
             if isinstance(exhibit, Trend):
                 for part in shown:
-                    look_up("swept key", exhibit.x, {"labels": None, **part.sweep})
-                    numbers = (
-                        v for v in part.sweep.get(exhibit.x, ()) if isinstance(v, int | float)
-                    )
-                    if exhibit.log and min(numbers, default=1) <= 0:
+                    values = look_up("swept key", exhibit.x, {"labels": [], **part.sweep})
+                    if exhibit.log and any(isinstance(v, int | float) and v <= 0 for v in values):
                         raise UserError(f"{exhibit.name}: `log` needs a positive {exhibit.x}")
             for named in filter(None, (getattr(exhibit, k, None) for k in ("algorithm", "versus"))):
-                look_up(f"algorithm in {exhibit.name}", named, dict.fromkeys(algorithms))
+                look_up(f"algorithm in {exhibit.name}", named, registry.names)

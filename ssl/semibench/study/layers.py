@@ -1,4 +1,4 @@
-"""Partial settings in layers, of which later ones win."""
+"""Layers: the partial settings that a protocol, study or task gives, and how they merge."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -24,7 +24,7 @@ Named = Annotated[
 ]
 
 PATH_KEYS = ("path", "usb_bundle", "mirror")
-# These sections belong to plug-ins and libraries.
+# A `path` in these sections is a plug-in's or a library's, so it is left as written.
 FOREIGN_KEYS = ("arguments", "per_algorithm")
 
 
@@ -52,7 +52,7 @@ class Layer(Settings):
 
     @model_validator(mode="after")
     def _check_sections(self) -> Self:
-        """These are chosen before the sections are looked at."""
+        """These keys decide which sections apply, so a section cannot change them."""
         for section in (*self.per_modality.values(), *self.per_dataset.values()):
             for key in section.model_fields_set & {"protocol", "per_modality", "per_dataset"}:
                 raise UserError(f"`{key}` cannot be per modality or dataset; give it in a task")
@@ -71,7 +71,7 @@ def read_yaml(source: Path | str) -> Any:
 
 
 def merge(trees: Iterable[Mapping[str, Any]]) -> Tree:
-    """Merge sections key by key. A section that names another thing starts afresh."""
+    """Merge sections key by key. One with another `name` replaces the earlier one whole."""
     merged: Tree = {}
     for tree in trees:
         for key, value in tree.items():

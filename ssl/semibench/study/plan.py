@@ -22,9 +22,9 @@ class AlgorithmPart(Settings):
     version: int
     plugin: str | None = None
     settings: dict[str, JsonValue]
-    # Those of the settings that are no part of the id; see `Settings.unhashed`.
+    # The settings that the id leaves out; see `Settings.unhashed`.
     unhashed_settings: tuple[str, ...] = ()
-    # The digests of the built-in modules behind it that differ from what `version` stands for.
+    # The digests of its built-in modules that were edited since `version` was recorded.
     edits: dict[str, str] = Field(default_factory=dict)
 
     def identity(self) -> Any:
@@ -35,7 +35,7 @@ class AlgorithmPart(Settings):
 
 
 def generations(parts: Iterable[AlgorithmPart]) -> range:
-    """Those of an algorithm that is trained as a chain of runs; any other has one."""
+    """CReST trains several generations, each as its own run. Other algorithms have one."""
     counts = (part.settings.get("generations") for part in parts)
     return range(max((each for each in counts if isinstance(each, int)), default=1))
 
@@ -70,7 +70,7 @@ class RunSpec(Settings):
     pretraining: str | None = None
     # The keys of tuning trials. The best one's `algorithm` and `training` replace those above.
     trials: tuple[str, ...] = ()
-    # In a chain of runs: its place, and the key of the one whose pseudo-labels it takes on.
+    # With generations: its number, and the key of the run whose pseudo-labels it starts with.
     generation: int = 0
     previous: str | None = None
 
@@ -88,7 +88,7 @@ class RunSpec(Settings):
 
     @property
     def examples(self) -> int:
-        """How many it trains on in all, as a rough measure of its work."""
+        """How many examples its batches hold in all, as a rough measure of its work."""
         return self.training.steps * (self.training.labelled_batch + self.training.unlabelled_batch)
 
     @property
@@ -130,13 +130,13 @@ class Cell(Settings):
     dataset: str
     labels: Labels
     algorithm: str
-    # The algorithm that it sets out to improve on.
+    # For a remedy against imbalance or outliers: the algorithm that it builds on.
     base: str | None = None
     seed: int
     part: str
     protocol: str
     backbone: str
-    # The task's name and the sweep's values, in words and then as they are.
+    # `task` and `swept` as one line of text.
     variant: str
     task: str
     swept: dict[str, JsonValue]
@@ -148,7 +148,7 @@ def task_title(dataset: str, labels: str, backbone: str, variant: str) -> str:
 
 
 class Chapter(Settings):
-    """A part of the study, or a study that consists of several."""
+    """A section of the report with its exhibits: one part, or a study of several parts."""
 
     name: str
     description: str
@@ -159,8 +159,9 @@ class Chapter(Settings):
 class Plan(Settings):
     name: Name
     description: str
-    # How it departs from the study or protocol as written, and the `--set` that chose its cells.
+    # How `--set` or the user's file changes the experiment, for the report to say so.
     overrides: tuple[str, ...]
+    # The `--set` options that change which runs are reported.
     options: tuple[str, ...] = ()
     # The user's own study files that it was read from.
     files: tuple[str, ...] = ()
@@ -212,7 +213,7 @@ class Plan(Settings):
 
     @cached_property
     def superseded(self) -> set[str]:
-        """The generations before a chain's last."""
+        """The runs that a later generation follows."""
         return {run.previous for run in self.runs.values() if run.previous}
 
     @cached_property
@@ -221,17 +222,17 @@ class Plan(Settings):
 
     @cached_property
     def plot_data(self) -> dict[str, set[str]]:
-        """By run: what the exhibits need to have computed from its trained network."""
+        """By run: the plot data that exhibits need from its trained network."""
         wanted = defaultdict(set)
         for chapter in self.chapters:
             for exhibit in chapter.exhibits:
                 if isinstance(exhibit, NetworkPlot):
                     for cell in self.plotted(exhibit, chapter.parts):
-                        wanted[cell.run].add(exhibit.product)
+                        wanted[cell.run].add(exhibit.data_name)
         return dict(wanted)
 
     def plotted(self, exhibit: NetworkPlot, own_parts: Iterable[str]) -> list[Cell]:
-        """Boundaries are drawn for every seed, and the other pictures for the first."""
+        """Boundaries are drawn for every seed, and the other plots for the first."""
         cells = [cell for cell in self.cells if cell.part in (exhibit.of or own_parts)]
         return [
             cell

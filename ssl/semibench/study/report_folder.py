@@ -8,13 +8,13 @@ from semibench.common.errors import UserError
 from semibench.study.plan import Plan
 from semibench.study.workspace import Workspace
 
-# Stands beside a report that was made with `--set`, and holds those options.
+# Holds the `--set` options that a report was made with.
 OPTIONS_FILE = "made-with.txt"
 PARTIAL = "partial"
 # Lists the tables and figures of the last report, and marks its folder as ours.
 INVENTORY = ".written"
-# The columns of runs.csv that say where a run stands in the tables.
-PLACE = ("part", "dataset", "labels", "backbone", "variant", "algorithm", "seed")
+# The columns of runs.csv that identify a run's row.
+ROW_KEY = ("part", "dataset", "labels", "backbone", "variant", "algorithm", "seed")
 
 
 def options_of(plan: Plan) -> str:
@@ -22,7 +22,7 @@ def options_of(plan: Plan) -> str:
 
 
 def report_folder(plan: Plan, workspace: Workspace) -> Path:
-    """The study's own, unless `--set` would take rows out of a fuller report that stands there."""
+    """results/STUDY, or its `partial` folder if `--set` would drop rows of the report there."""
     folder = workspace.results(plan.name)
     if not (plan.options and (folder / INVENTORY).exists() and (folder / "runs.csv").exists()):
         return folder
@@ -31,14 +31,15 @@ def report_folder(plan: Plan, workspace: Workspace) -> Path:
     if earlier == options_of(plan):
         return folder
     with (folder / "runs.csv").open(encoding="utf-8", newline="") as stream:
-        shown = {_place(row) for row in csv.DictReader(stream)}
-    wanted = {_place(cell.model_dump()) for cell in plan.cells}
+        shown = {_row_key(row) for row in csv.DictReader(stream)}
+    wanted = {_row_key(cell.model_dump()) for cell in plan.cells}
     # Another `--set` may replace the tables of the last one, but not those of the study as written.
     is_narrower = wanted < shown if earlier else not wanted >= shown
     return folder / PARTIAL if is_narrower else folder
 
 
 def check_own(folder: Path) -> None:
+    """Refuse to overwrite files that semibench did not write."""
     for file in (folder / each for each in ("report.html", "runs.csv", "summary.csv")):
         if file.exists() and not (folder / INVENTORY).exists():
             raise UserError(
@@ -46,6 +47,6 @@ def check_own(folder: Path) -> None:
             )
 
 
-def _place(row: dict[str, object]) -> tuple[str, ...]:
-    """In a CSV file, text that looks like a formula has gained an apostrophe."""
-    return tuple(str(row.get(name)).removeprefix("'") for name in PLACE)
+def _row_key(row: dict[str, object]) -> tuple[str, ...]:
+    """`write_csv` puts an apostrophe before text that looks like a spreadsheet formula."""
+    return tuple(str(row.get(name)).removeprefix("'") for name in ROW_KEY)

@@ -1,7 +1,10 @@
-"""The line between expanding a study, which imports no torch, and the machine that plans it."""
+"""What expanding a study needs from packages that import torch, which this package must not.
 
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+`workflow/planning.py` supplies it.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 from semibench.study.layers import Tree
 from semibench.study.plan import AlgorithmPart
@@ -9,41 +12,27 @@ from semibench.study.settings.backbone import BackboneSpec, Weights
 from semibench.study.settings.dataset import DatasetSpec, Modality
 
 
-class Resolver(Protocol):
-    """What expansion must ask of the code that trains and of the files on this machine."""
+class AlgorithmRegistry(Protocol):
+    """See `algorithms.registry.Registry`."""
 
+    names: dict[str, tuple[str, ...]]
+    parts: dict[str, Any]
+
+    def base(self, name: str) -> Any: ...
+    def uses_pool(self, name: str) -> bool: ...
+    def improved_by(self, name: str) -> str | None: ...
+    def check(self, settings: Mapping[str, Tree]) -> None: ...
+    def resolve(
+        self, name: str, settings: Mapping[str, Tree], modality: Modality
+    ) -> tuple[AlgorithmPart, ...]: ...
+
+
+class Resolver(Protocol):
+    """See `workflow.planning.LocalResolver`."""
+
+    plugins: dict[str, str]
     locations: dict[str, str]
 
-    def load_plugins(self, locations: Sequence[str]) -> dict[str, str]:
-        """Make the plug-ins' names known, and return their locations by digest."""
-
-    def check_settings(self, settings: Mapping[str, Tree]) -> None:
-        """Refuse any mistake in `per_algorithm`."""
-
-    def algorithm(
-        self, name: str, settings: Mapping[str, Tree], modality: Modality
-    ) -> tuple[AlgorithmPart, ...]:
-        """The named algorithm's parts, each with all its settings."""
-
-    def algorithm_names(self) -> Sequence[str]: ...
-
-    def trains(self, name: str) -> bool: ...
-
-    def improved_by(self, name: str) -> str | None:
-        """For a remedy against imbalance or outliers: the algorithm that it builds on."""
-
-    def setting_names(self) -> set[str]:
-        """The settings of all algorithms."""
-
-    def uses_all_labels(self, name: str) -> bool: ...
-
-    def uses_pool(self, name: str) -> bool: ...
-
-    def dataset(self, spec: DatasetSpec) -> DatasetSpec:
-        """The dataset, with a local path replaced by the digest of its content."""
-
-    def weights[W: Weights](self, weights: W) -> W:
-        """Likewise."""
-
-    def backbone(self, section: Tree) -> BackboneSpec:
-        """Likewise, and checked."""
+    def dataset(self, spec: DatasetSpec) -> DatasetSpec: ...
+    def weights[W: Weights](self, weights: W) -> W: ...
+    def backbone(self, section: Tree) -> BackboneSpec: ...

@@ -1,4 +1,4 @@
-"""Turning a task's layers into run specs, with the runs that those start from."""
+"""Turning a task's layers into run specs, with their pretraining runs and tuning trials."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from semibench.study import catalogue
 from semibench.study.layers import Layer, Tree, merge
 from semibench.study.plan import RUN_VERSION, RunSpec, generations
 from semibench.study.precedence import ordered_layers, training_for
-from semibench.study.resolver import Resolver
+from semibench.study.resolver import AlgorithmRegistry, Resolver
 from semibench.study.settings.augmentation import VIEW_SETTINGS, ImageSettings, ViewSettings
 from semibench.study.settings.backbone import BackboneSpec
 from semibench.study.settings.dataset import DatasetSpec, Modality
@@ -23,60 +23,62 @@ from semibench.study.tuning import Tuning, draw_trials
 class TaskConfig:
     """What all algorithms of a task share."""
 
-    protocol: str
+    # From the protocol up, and all of those merged into one.
     layers: list[Tree]
-    labels: tuple[Labels, ...]
+    merged: Layer
     dataset: DatasetSpec
     options: SplitOptions
     views: ViewSettings
     backbone: BackboneSpec
-    settings: dict[str, Tree]
+    # `per_algorithm`, without its `training` sections.
+    algorithm_settings: dict[str, Tree]
     whitening: Whitening | None
     translation: Translation | None
     tuning: Tuning | None
-    gpus: int
     pretraining: str | None = None
 
 
 class RunCollector:
     """Collects the runs of a plan."""
 
-    def __init__(self, resolver: Resolver) -> None:
+    def __init__(self, registry: AlgorithmRegistry, resolver: Resolver) -> None:
         self.runs: dict[str, RunSpec] = {}
         self.gpus: dict[str, int] = {}
-        self._resolver = resolver
+        self.registry, self._resolver = registry, resolver
 
     def algorithms(self, names: tuple[str, ...], skipped: Sequence[str]) -> list[str]:
-        resolver = self._resolver
-        known = resolver.algorithm_names()
+        """The names, with `all` standing for the algorithms that train, without the remedies."""
+        registry = self.registry
         for name in skipped:
-            look_up("algorithm", name, dict.fromkeys(known))
+            look_up("algorithm", name, registry.names)
+        baselines_first = sorted(registry.names, key=lambda name: not name.endswith("supervised"))
         everything = [
-            each for each in known if resolver.trains(each) and not resolver.improved_by(each)
+            n for n in baselines_first if registry.base(n).trains and not registry.improved_by(n)
         ]
         meant = (each for name in names for each in (everything if name == "all" else [name]))
         return [name for name in meant if name not in skipped]
 
     def task(self, study_layers: Sequence[Tree]) -> TaskConfig:
-        config, task = self._recipe(study_layers)
-        parent, views = self._pretraining(task, config), config.views
-        # An encoder takes pixels as it learnt them, unless the task says otherwise.
+        """Check a task's settings, and add its pretraining run if it has one."""
+        config = self._parse(study_layers)
+        parent, views = self._pretraining(config), config.views
+        # Standardise images as in pretraining, unless the task gives its own `mean` and `std`.
         if parent and isinstance(views, ImageSettings) and not (views.mean or views.std):
             views = views.replace(**self.runs[parent].views.model_dump(include={"mean", "std"}))
         return dataclasses.replace(config, pretraining=parent, views=views)
 
-    def _recipe(self, study_layers: Sequence[Tree]) -> tuple[TaskConfig, Layer]:
+    def _parse(self, study_layers: Sequence[Tree]) -> TaskConfig:
         layers = ordered_layers(study_layers)
-        task, resolver = Layer.parse(merge(layers)), self._resolver
+        task = Layer.parse(merge(layers))
         if not task.labels:
             raise UserError(
                 "say how many `labels` to train on: a total, a list of totals, or `all`"
             )
         options = SplitOptions.parse(task.split or {}, "split")
         views = {k: kind.parse(getattr(task, k) or {}, k) for k, kind in VIEW_SETTINGS.items()}
-        backbone = resolver.backbone(task.backbone)
+        backbone = self._resolver.backbone(task.backbone)
         section = catalogue.dataset(task.dataset, task.usb_bundle)
-        dataset = resolver.dataset(DatasetSpec.parse(section, "dataset"))
+        dataset = self._resolver.dataset(DatasetSpec.parse(section, "dataset"))
         if dataset.modality not in backbone.modalities:
             raise UserError(
                 f"{backbone.name} cannot read {dataset.name}, which is {dataset.modality}"
@@ -84,38 +86,36 @@ class RunCollector:
         settings = {name: dict(section) for name, section in task.per_algorithm.items()}
         for name, section in settings.items():
             Training.parse(section.pop("training", {}), f"per_algorithm.{name}.training")
-        resolver.check_settings(settings)
+        self.registry.check(settings)
         own_views, whitening = views[dataset.modality], None
         numeric_table = dataset.modality == "features" and dataset.table
         if numeric_table or (isinstance(own_views, ImageSettings) and own_views.whiten):
             whitening = Whitening(version=RUN_VERSION, dataset=dataset, test=options.test)
         if tuning := self._tuning(task.tuning):
             options = options.replace(validation=tuning.validation)
-        config = TaskConfig(
-            protocol=str(task.protocol),
-            layers=layers,
-            labels=task.labels,
-            dataset=dataset,
-            options=options,
-            views=own_views,
-            backbone=backbone,
-            settings=settings,
-            whitening=whitening,
-            translation=self._translation(task.back_translation, dataset),
-            tuning=tuning,
-            gpus=task.gpus,
+        translation = self._translation(task.back_translation, dataset)
+        return TaskConfig(
+            layers,
+            task,
+            dataset,
+            options,
+            own_views,
+            backbone,
+            settings,
+            whitening,
+            translation,
+            tuning,
         )
-        return config, task
 
     def add(
         self, config: TaskConfig, algorithm: str, seeds: Sequence[int]
     ) -> Iterator[tuple[Labels, RunSpec]]:
         """Add an algorithm's runs, and give each with the label budget it is reported under."""
-        resolver = self._resolver
-        parts = resolver.algorithm(algorithm, config.settings, config.dataset.modality)
+        registry, modality = self.registry, config.dataset.modality
+        base = registry.base(algorithm)
+        parts = registry.resolve(algorithm, config.algorithm_settings, modality)
         training = Training.parse(training_for(parts, config.layers), "training")
-        trains, modality = resolver.trains(algorithm), config.dataset.modality
-        if not trains:
+        if not base.trains:
             views = training.cached_views if training.depth == "frozen" else 0
             training = Training(
                 depth="frozen", steps=0, cached_views=views, precision=training.precision
@@ -125,11 +125,11 @@ class RunCollector:
                 f"{algorithm} at the depth {training.depth} needs a pretrained backbone, "
                 f"and {config.backbone.name} has random weights"
             )
-        if training.depth == "frozen":  # the algorithm sees features, whatever they are of
+        if training.depth == "frozen":  # the algorithm sees only the backbone's features
             modality = "features"
-            parts = resolver.algorithm(algorithm, config.settings, modality)
+            parts = registry.resolve(algorithm, config.algorithm_settings, modality)
         options, translation = config.options, config.translation
-        if not resolver.uses_pool(algorithm):
+        if not registry.uses_pool(algorithm):
             options = options.for_labels_alone()
             if parts[0].settings.get("strong_augmentation") is False:
                 translation = None
@@ -148,11 +148,11 @@ class RunCollector:
                 trials=trials,
             )
 
-        for budget in config.labels:
+        for budget in config.merged.labels:
             reported = run_for(budget, seeds[0]).split.labels
-            labels = "all" if resolver.uses_all_labels(algorithm) else reported
+            labels = "all" if base.uses_all_labels else reported
             trials: tuple[str, ...] = ()
-            if config.tuning and trains:
+            if config.tuning and base.trains:
                 drawn = draw_trials(run_for(labels, config.tuning.seed), config.tuning)
                 trials = tuple(
                     self._keep(self._checked(each, modality), config).key for each in drawn
@@ -161,25 +161,27 @@ class RunCollector:
                 yield reported, self._keep(run_for(labels, seed, trials), config)
 
     def _keep(self, run: RunSpec, config: TaskConfig) -> RunSpec:
-        """Add a run, or the chain of generations whose last one stands for it."""
+        """Add a run. If it has generations, as CReST does, add each and return the last."""
         for generation in generations(run.algorithm):
             if generation:
                 run = run.replace(generation=generation, previous=run.key)
-            if config.gpus > 1:
-                self.gpus[run.key] = config.gpus
+            if config.merged.gpus > 1:
+                self.gpus[run.key] = config.merged.gpus
             run = self.runs.setdefault(run.key, run)
         return run
 
     def _checked(self, trial: RunSpec, modality: Modality) -> RunSpec:
+        """The trial, with its drawn settings validated by the algorithm."""
         settings = {part.name: part.settings for part in trial.algorithm}
-        parts = self._resolver.algorithm(trial.algorithm_name, settings, modality)
+        parts = self.registry.resolve(trial.algorithm_name, settings, modality)
         return trial.replace(algorithm=parts)
 
     def _tuning(self, section: Tree | None) -> Tuning | None:
         if not section:
             return None
         tuning = Tuning.parse(merge([{"space": catalogue.entries("search")}, section]), "tuning")
-        tuning.check_space(self._resolver.setting_names())
+        kinds = self.registry.parts.values()
+        tuning.check_space({name for kind in kinds for name in kind.Settings.model_fields})
         return tuning
 
     def _translation(self, section: Tree | None, dataset: DatasetSpec) -> Translation | None:
@@ -191,25 +193,26 @@ class RunCollector:
             routes=[list(map(self._resolver.weights, each)) for each in spec.routes]
         )
 
-    def _pretraining(self, task: Layer, child: TaskConfig) -> str | None:
+    def _pretraining(self, child: TaskConfig) -> str | None:
         """The key of the supervised run whose encoder this task starts from, if there is one."""
-        layers = [catalogue.pretraining(task.backbone)]
+        task = child.merged
+        layers = [catalogue.layer_in("backbone", task.backbone, "pretraining")]
         layers += [task.pretraining.tree()] if task.pretraining else []
         stated = merge(layers)
         try:
-            # Without a task to apply to, `--set` may still shorten the pretraining of other tasks.
+            # `--set pretraining.training.steps=3` also reaches tasks that have no pretraining.
             if "name" not in stated.get("dataset", {}) and "protocol" not in stated:
                 Training.parse(stated.get("training") or {}, "training")
                 return None
-            config = self._recipe([{"labels": "all", "backbone": task.backbone}, *layers])[0]
-            _, run = next(self.add(_in_keeping(config, child), "supervised", [0]))
+            config = self._parse([{"labels": "all", "backbone": task.backbone}, *layers])
+            _, run = next(self.add(_match_fine_tuning(config, child), "supervised", [0]))
         except UserError as error:
             raise UserError(f"pretraining: {error}") from None
         return run.key
 
 
-def _in_keeping(parent: TaskConfig, child: TaskConfig) -> TaskConfig:
-    """Pretraining whitens as its fine-tuning does, and never sees what that holds out."""
+def _match_fine_tuning(parent: TaskConfig, child: TaskConfig) -> TaskConfig:
+    """Make pretraining whiten images as fine-tuning does, and hold out the same examples."""
     if isinstance(parent.views, ImageSettings) and (parent.whitening or child.whitening):
         own = {"mean": (), "std": ()} if child.whitening else {"noise": 0}
         views = parent.views.replace(whiten=bool(child.whitening), **own)

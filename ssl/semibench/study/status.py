@@ -1,9 +1,9 @@
-"""The state of a plan's runs, and what the unfinished ones will cost."""
+"""Which runs of a plan are done, running or failed, and how long the rest will take."""
 
-import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from collections.abc import Iterable
+from functools import cache, cached_property, partial
+from statistics import fmean
 from typing import Literal
 
 from semibench.common.job_logs import last_error
@@ -13,8 +13,6 @@ from semibench.study.settings import Settings
 from semibench.study.workspace import Workspace
 
 Status = Literal["done", "running", "failed", "pending"]
-# An unfinished run's status, the reason for it, and the log that says more.
-Standing = tuple[Status, str, str | None]
 
 KILLED = "its job was killed; it may have run out of memory or time, or lost its node"
 
@@ -27,7 +25,7 @@ class RunState(Settings):
     step: int
     steps: int
     gpus: int
-    # Of the whole run and of its folder: measured if it is done, or else estimated if possible.
+    # The whole run's time and its folder's size: measured if it is done, and otherwise estimated.
     seconds: float | None
     seconds_left: float | None
     megabytes: float | None
@@ -37,27 +35,27 @@ class StudyStatus:
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._plan, self._workspace = plan, workspace
         self._last_error = cache(last_error)
-        self._standing_of_parent = cache(self.standing)
+        self._status_of_parent = cache(self.standing)
 
     def state(self, key: str) -> RunState:
-        spec, folder = self._plan.runs[key], self._workspace.run(key)
-        known = {"run": key, "steps": spec.training.steps, "gpus": self._plan.gpus.get(key, 1)}
+        spec = self._plan.runs[key]
+        step, steps = 0, spec.training.steps
+        state = partial(RunState, run=key, steps=steps, gpus=self._plan.gpus.get(key, 1))
         if key in self._measured:
             seconds, size = self._measured[key]
-            spent = {"seconds": seconds, "seconds_left": 0, "megabytes": size}
-            return RunState.parse(known | spent | {"status": "done", "step": spec.training.steps})
+            return state(status="done", step=steps, seconds=seconds, seconds_left=0, megabytes=size)
         status, cause, log = self.standing(key)
-        heartbeat, (whole, megabytes) = folder.last_heartbeat(), self._estimate(spec)
-        step, left = 0, whole
+        total, megabytes = self._estimate(spec)
+        left, heartbeat = total, self._workspace.run(key).last_heartbeat()
         if heartbeat and heartbeat.step:
-            step, whole = heartbeat.step, heartbeat.seconds * heartbeat.steps / heartbeat.step
-            left, known["steps"] = whole - heartbeat.seconds, heartbeat.steps
-        found = {"status": status, "cause": cause, "log": log, "step": step}
-        return RunState.parse(
-            known | found | {"seconds": whole, "seconds_left": left, "megabytes": megabytes}
-        )
+            step, steps = heartbeat.step, heartbeat.steps
+            total = heartbeat.seconds * steps / step
+            left = total - heartbeat.seconds
+        costs = {"seconds": total, "seconds_left": left, "megabytes": megabytes}
+        return state(status=status, cause=cause, log=log, step=step, steps=steps, **costs)
 
-    def standing(self, key: str) -> Standing:
+    def standing(self, key: str) -> tuple[Status, str, str | None]:
+        """An unfinished run's status, the reason for it, and the log that says more."""
         folder = self._workspace.run(key)
         heartbeat = folder.last_heartbeat()
         log = str(self._workspace.root / heartbeat.log) if heartbeat and heartbeat.log else None
@@ -69,10 +67,10 @@ class StudyStatus:
             return "pending", "stopped; it will continue", log
         if heartbeat:
             return "failed", KILLED, log
-        return self._blocked(self._plan.runs[key]) or ("pending", "", None)
+        return self._status_before_start(self._plan.runs[key])
 
-    def _blocked(self, spec: RunSpec) -> Standing | None:
-        """The failure of something that the run needs."""
+    def _status_before_start(self, spec: RunSpec) -> tuple[Status, str, str | None]:
+        """A run counts as failed if a job or a run that it needs has failed."""
         for rule, name in self._missing_inputs(spec):
             file = self._workspace.log(self._plan.name, rule, name)
             if cause := self._last_error(file):
@@ -81,12 +79,12 @@ class StudyStatus:
             folder = self._workspace.run(parent)
             if folder.finished or (parent in self._plan.trials and folder.diverged):
                 continue
-            status, cause, log = self._standing_of_parent(parent)
+            status, cause, log = self._status_of_parent(parent)
             if status == "failed":
                 roles = {spec.pretraining: "pretraining", spec.previous: EARLIER}
                 role = roles.get(parent, "a tuning trial")
                 return status, f"{role}: {cause.removeprefix(f'{role}: ')}", log
-        return None
+        return "pending", "", None
 
     def _missing_inputs(self, spec: RunSpec) -> Iterable[tuple[str, str]]:
         """The jobs that make what the run lacks, each as its rule and its name."""
@@ -115,31 +113,24 @@ class StudyStatus:
         return {key: (f.result().seconds, f.size() / 1e6) for key, f in folders if f.finished}
 
     @cached_property
-    def _means(self) -> dict[tuple[object, ...], tuple[float, float]]:
-        """For each kind of run that has been measured: seconds per example, and megabytes."""
-        alike = defaultdict(list)
+    def _mean_costs(self) -> dict[tuple[str, ...], list[float]]:
+        """For each cost group with a finished run: seconds per example, and megabytes."""
+        costs = defaultdict(list)
         for key, (seconds, size) in self._measured.items():
             spec = self._plan.runs[key]
-            for kind in LIKENESS:
-                alike[kind(spec)].append((seconds / max(1, spec.examples), size))
-        return {
-            kind: (statistics.fmean(s for s, _ in each), statistics.fmean(m for _, m in each))
-            for kind, each in alike.items()
-        }
+            for group in _cost_groups(spec):
+                costs[group].append((seconds / max(1, spec.examples), size))
+        return {group: list(map(fmean, zip(*each, strict=True))) for group, each in costs.items()}
 
     def _estimate(self, spec: RunSpec) -> tuple[float | None, float | None]:
-        for kind in LIKENESS:
-            if found := self._means.get(kind(spec)):
+        """Seconds and megabytes, from the most similar finished runs."""
+        for group in _cost_groups(spec):
+            if found := self._mean_costs.get(group):
                 return found[0] * spec.examples, found[1]
         return None, None
 
 
-# Ways in which runs cost alike, the closest first. The seed and the labels hardly matter.
-LIKENESS: tuple[Callable[[RunSpec], tuple[object, ...]], ...] = (
-    lambda run: (run.backbone.id, run.training.depth, run.dataset.id, run.algorithm_name),
-    lambda run: (run.backbone.id, run.training.depth, run.dataset.id),
-    lambda run: (
-        run.backbone.id,
-        run.training.depth,
-    ),
-)
+def _cost_groups(run: RunSpec) -> list[tuple[str, ...]]:
+    """Keys that runs of similar cost share, the most specific first. Seeds hardly matter."""
+    key = (run.backbone.id, run.training.depth, run.dataset.id, run.algorithm_name)
+    return [key, key[:3], key[:2]]

@@ -1,4 +1,4 @@
-"""A study file as users write it, and the grids that it and the studies it includes consist of."""
+"""Reading a study file, with the studies that it includes, into a grid for each part."""
 
 import itertools
 import json
@@ -28,13 +28,14 @@ from semibench.study.settings.training import Execution
 
 Names = Annotated[tuple[str, ...], ONE_OR_MANY]
 GRID_KEYS = {"algorithms", "seeds", "tasks", "sweep"}
-# Overrides of these leave the experiment as it was written.
+PART_KEYS = {*GRID_KEYS, "name", "description", "exhibits"}
+# Overriding one of these does not change the experiment.
 INCIDENTAL_KEYS = {"name", "description", "execution", "plugins", "gpus", "only"}
 
 
 class TaskSettings(Layer):
     name: Name | None = None
-    # In place of the study's algorithms, and algorithms to leave out.
+    # Algorithms in place of the study's, and algorithms to leave out.
     algorithms: Names = ()
     skip: Names = ()
 
@@ -50,7 +51,7 @@ class PartSettings(Layer):
 
 
 class StudySettings(PartSettings):
-    # Other studies, which this one's settings override, and parts, which override them.
+    # This study's settings override those of included studies, and its parts override its own.
     include: Names = ()
     parts: tuple[PartSettings, ...] = ()
     # The parts or datasets to run.
@@ -60,7 +61,7 @@ class StudySettings(PartSettings):
 
 
 @dataclass(frozen=True)
-class Point:
+class GridPoint:
     """One task at one point of a sweep."""
 
     task: TaskSettings
@@ -69,20 +70,26 @@ class Point:
     layers: list[Tree]
 
     @property
+    def dataset(self) -> str:
+        return catalogue.name_in(merge(self.layers).get("dataset", {}), "dataset")
+
+    @property
     def sweep_name(self) -> str:
         return ", ".join(f"{key}={_shown(value)}" for key, value in self.swept.items())
 
 
 @dataclass(frozen=True)
 class Grid:
+    """A part's tasks, crossed with its sweep."""
+
     part: PartSettings
-    # The layers that lie under the tasks, and those that lie over them.
+    # The layers that a task overrides, and those that override the task.
     below: list[Tree]
     above: list[Tree]
     algorithms_forced: bool
     folder: Path
 
-    def points(self) -> Iterator[Point]:
+    def points(self) -> Iterator[GridPoint]:
         part = self.part
         for task in part.tasks or (TaskSettings.parse({}),):
             own = task.algorithms and not self.algorithms_forced
@@ -93,23 +100,66 @@ class Grid:
                 swept = dict(zip(part.sweep, values, strict=True))
                 layers = [Layer.parse(nest(*pair), "sweep").tree() for pair in swept.items()]
                 layers = [*self.below, task.tree(), *self.above, *anchor_paths(layers, self.folder)]
-                yield Point(task, algorithms, swept, layers)
+                yield GridPoint(task, algorithms, swept, layers)
 
 
 @dataclass
-class StudyTree:
-    study: StudySettings
-    # The overrides that change the experiment, as a report may show them.
-    changes: list[str]
-    # Those of `--set` that change which runs are reported.
+class ParsedStudy:
+    settings: StudySettings
+    # See the fields of `Plan` that have these names.
+    overrides: list[str]
     options: list[str]
     files: list[Path] = field(default_factory=list)
     grids: dict[str, Grid] = field(default_factory=dict)
     chapters: dict[str, Chapter] = field(default_factory=dict)
     plugins: list[str] = field(default_factory=list)
 
+    def add(
+        self, study: StudySettings, files: list[Path], forced: Tree, above: list[Tree]
+    ) -> list[str]:
+        """Add the grids and chapters of a study and of those it includes. Returns the grids' names.
 
-def read_study(file: Path, overrides: Sequence[str]) -> StudyTree:
+        `files` is the chain of includes that ends in this study. The grid keys in `forced` and
+        the layers in `above` come from `--set` or an including study, and override its own.
+        """
+        folder, stated = files[-1].parent, _fields(study, study.model_fields_set & GRID_KEYS)
+        self.plugins += [
+            str(local_path(each, folder)) if each.endswith(".py") else each
+            for each in study.plugins
+        ]
+        if not catalogue.is_built_in(files[-1]):
+            self.overrides += _departures(study)
+            self.files.append(files[-1])
+        names = []
+        for reference in study.include:
+            file = catalogue.study_file(reference, folder).resolve()
+            if file in files:
+                raise UserError(f"{file} includes itself")
+            names += self.add(_read(file), [*files, file], stated | forced, [study.tree(), *above])
+        is_leaf = not (study.include or study.parts)
+        for part in [study] if is_leaf else study.parts:
+            own = _fields(part, part.model_fields_set & PART_KEYS)
+            below = [study.tree()] if is_leaf else [study.tree(), part.tree()]
+            whole = PartSettings.parse(stated | own | forced)
+            grid = Grid(whole, below, above, "algorithms" in forced, folder)
+            if self.grids.setdefault(part.name, grid).below != below:
+                raise UserError(f"two parts are named {part.name}")
+            names.append(part.name)
+            self._add_chapter(part, [part.name])
+        if not is_leaf:
+            self._add_chapter(study, names)
+        return names
+
+    def _add_chapter(self, part: PartSettings, grids: list[str]) -> None:
+        parts = tuple(dict.fromkeys(grids))
+        chapter = Chapter(
+            name=part.name, description=part.description, parts=parts, exhibits=part.exhibits
+        )
+        if self.chapters.setdefault(part.name, chapter) != chapter:
+            raise UserError(f"two parts are named {part.name}")
+
+
+def read_study(file: Path, overrides: Sequence[str]) -> ParsedStudy:
     study_wide, layers, changes, options = [], [], [], []
     for override in overrides:
         written = parse_override(override)
@@ -118,7 +168,7 @@ def read_study(file: Path, overrides: Sequence[str]) -> StudyTree:
             layers.append(Layer.parse(tree).tree())
         else:
             study_wide.append(tree)
-        # Reports get shared, so they do not say where files lie.
+        # Reports get shared, so they must not show local paths.
         has_path = tree != anchor_paths(written, Path("/")) or "/" in override
         shown = f"{override.partition('=')[0]}=…" if has_path else override
         if not tree.keys() <= INCIDENTAL_KEYS:
@@ -128,13 +178,13 @@ def read_study(file: Path, overrides: Sequence[str]) -> StudyTree:
     study = _read(file, study_wide)
     if study.name.casefold() in ("runs", "pinned"):
         raise UserError(f"results/{study.name} serves all studies; give the study another `name`")
-    study_tree = StudyTree(study, changes, options)
+    parsed = ParsedStudy(study, changes, options)
     forced = {key for tree in study_wide for key in tree} & GRID_KEYS
-    _gather(study_tree, study, [file.resolve()], _fields(study, forced), [merge(layers)])
+    parsed.add(study, [file.resolve()], _fields(study, forced), [merge(layers)])
     for key in (override.partition("=")[0].strip() for override in overrides):
-        if all(key in grid.part.sweep for grid in study_tree.grids.values()):
+        if all(key in grid.part.sweep for grid in parsed.grids.values()):
             raise UserError(f"the study sweeps {key}; to change its values, set `sweep`")
-    return study_tree
+    return parsed
 
 
 def _anchor_files(override: Tree) -> Tree:
@@ -163,41 +213,6 @@ def _fields(part: PartSettings, names: set[str]) -> Tree:
     return {name: getattr(part, name) for name in names}
 
 
-def _gather(
-    study_tree: StudyTree, study: StudySettings, files: list[Path], forced: Tree, above: list[Tree]
-) -> list[str]:
-    """Add the study's grids and chapters, and return the grids' names. `files` led to it."""
-    folder, stated = files[-1].parent, _fields(study, study.model_fields_set & GRID_KEYS)
-    study_tree.plugins += [
-        str(local_path(each, folder)) if each.endswith(".py") else each for each in study.plugins
-    ]
-    if not catalogue.ships(files[-1]):
-        study_tree.changes += _departures(study)
-        study_tree.files.append(files[-1])
-    names = []
-    for reference in study.include:
-        file = catalogue.study_file(reference, folder).resolve()
-        if file in files:
-            raise UserError(f"{file} includes itself")
-        inner = [study.tree(), *above]
-        names += _gather(study_tree, _read(file), [*files, file], stated | forced, inner)
-    is_leaf = not (study.include or study.parts)
-    for part in [study] if is_leaf else study.parts:
-        own = _fields(
-            part, part.model_fields_set & set(PartSettings.model_fields) - set(Layer.model_fields)
-        )
-        below = [study.tree()] if is_leaf else [study.tree(), part.tree()]
-        whole = PartSettings.parse(stated | own | forced)
-        grid = Grid(whole, below, above, "algorithms" in forced, folder)
-        if study_tree.grids.setdefault(part.name, grid).below != below:
-            raise UserError(f"two parts are named {part.name}")
-        names.append(part.name)
-        _add_chapter(study_tree, part, [part.name])
-    if not is_leaf:
-        _add_chapter(study_tree, study, names)
-    return names
-
-
 def _departures(study: StudySettings) -> list[str]:
     """What a user's file changes in the studies that it includes, or in published protocols."""
     exhibits = (each for part in (study, *study.parts) for each in part.exhibits)
@@ -205,17 +220,6 @@ def _departures(study: StudySettings) -> list[str]:
         return [f"the settings of {study.name}"]
     changed = study.model_fields_set & {*GRID_KEYS, *Layer.model_fields} - INCIDENTAL_KEYS
     return [f"{key}=…" for key in sorted(changed)] if study.include else []
-
-
-def _add_chapter(study_tree: StudyTree, part: PartSettings, grids: list[str]) -> None:
-    chapter = Chapter(
-        name=part.name,
-        description=part.description,
-        parts=tuple(dict.fromkeys(grids)),
-        exhibits=part.exhibits,
-    )
-    if study_tree.chapters.setdefault(part.name, chapter) != chapter:
-        raise UserError(f"two parts are named {part.name}")
 
 
 def _shown(value: object) -> str:

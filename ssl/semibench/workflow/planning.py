@@ -1,6 +1,7 @@
 """Planning a study on this machine, with its algorithms and its local files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from semibench.algorithms.registry import Registry
@@ -10,59 +11,34 @@ from semibench.data.sources.readers import content_digest, read
 from semibench.study import catalogue, plugins
 from semibench.study.expand import expand
 from semibench.study.layers import Tree
-from semibench.study.plan import AlgorithmPart, Plan
+from semibench.study.plan import Plan
 from semibench.study.settings.backbone import BackboneSpec, TimmSpec, Weights
-from semibench.study.settings.dataset import READERS, DatasetSpec, Modality
+from semibench.study.settings.dataset import READERS, DatasetSpec
+from semibench.study.study_file import read_study
 
 TIMM_NAMES = ("architecture", "weights")
 
 
 def make_plan(study: str, overrides: Sequence[str] = ()) -> Plan:
     """Expand a study's name or file. Every mistake in it is raised here, as a `UserError`."""
-    return expand(catalogue.study_file(study), overrides, LocalResolver())
+    parsed = read_study(catalogue.study_file(study), overrides)
+    resolver = LocalResolver(parsed.plugins)
+    return expand(parsed, Registry(resolver.plugins), resolver)
 
 
 class LocalResolver:
-    def __init__(self) -> None:
+    """Checks datasets and backbones, and replaces each local path by the digest of its content.
+
+    Run ids hash the digest, so they stay the same when the files move.
+    """
+
+    def __init__(self, plugin_locations: Sequence[str] = ()) -> None:
+        # By digest: each plug-in's file or module, and the path of each local dataset or model.
+        self.plugins = {plugins.load(location): location for location in plugin_locations}
         self.locations: dict[str, str] = {}
+        self._from_plugins = plugins.defined(self.plugins)
         self._datasets: dict[str, DatasetSpec] = {}
-        self._weights: dict[str, str] = {}
-        self._registry = Registry()
-        self._from_plugins: dict[str, str] = {}
-
-    def load_plugins(self, locations: Sequence[str]) -> dict[str, str]:
-        by_digest = {plugins.load(location): location for location in locations}
-        self._registry, self._from_plugins = Registry(by_digest), plugins.defined(by_digest)
-        return by_digest
-
-    def check_settings(self, settings: Mapping[str, Tree]) -> None:
-        self._registry.check(settings)
-
-    def algorithm(
-        self, name: str, settings: Mapping[str, Tree], modality: Modality
-    ) -> tuple[AlgorithmPart, ...]:
-        return self._registry.resolve(name, settings, modality)
-
-    def algorithm_names(self) -> Sequence[str]:
-        """All of them, the baselines first."""
-        return sorted(self._registry.names, key=lambda name: not name.endswith("supervised"))
-
-    def setting_names(self) -> set[str]:
-        return {
-            name for kind in self._registry.parts.values() for name in kind.Settings.model_fields
-        }
-
-    def trains(self, name: str) -> bool:
-        return self._registry.base(name).trains
-
-    def improved_by(self, name: str) -> str | None:
-        return self._registry.improved_by(name)
-
-    def uses_all_labels(self, name: str) -> bool:
-        return self._registry.base(name).uses_all_labels
-
-    def uses_pool(self, name: str) -> bool:
-        return self._registry.uses_pool(name)
+        self._model_digest = cache(_model_digest)
 
     def dataset(self, spec: DatasetSpec) -> DatasetSpec:
         readers = dict.fromkeys(READERS) | self._from_plugins
@@ -78,24 +54,25 @@ class LocalResolver:
     def weights[W: Weights](self, weights: W) -> W:
         if weights.path is None:
             return weights
-        if weights.path not in self._weights:
-            if not Path(weights.path, "config.json").is_file():
-                raise UserError(f"{weights.path} is not a model's folder: it has no config.json")
-            if not read_json(Path(weights.path, "config.json")).keys() & {
-                "model_type",
-                "architecture",
-            }:
-                raise UserError(f"{weights.path} is a model of neither transformers nor timm")
-            self._weights[weights.path] = value_digest(file_digests(Path(weights.path)))
-            self.locations[self._weights[weights.path]] = weights.path
-        return weights.replace(path=None, content=self._weights[weights.path])
+        content = self._model_digest(weights.path)
+        self.locations[content] = weights.path
+        return weights.replace(path=None, content=content)
 
     def backbone(self, section: Tree) -> BackboneSpec:
         spec = catalogue.backbone(section, self._from_plugins)
-        # timm takes seconds to import, and the catalogue's names are right.
+        # timm takes seconds to import, so the names that the catalogue gives are not checked.
         entry = catalogue.entries("backbones").get(spec.name, {})
         if isinstance(spec, TimmSpec) and not (entry and section.keys().isdisjoint(TIMM_NAMES)):
             from semibench.models.timm_encoder import check_name
 
             check_name(spec)
         return spec.replace(weights=self.weights(spec.weights)) if spec.weights else spec
+
+
+def _model_digest(folder: str) -> str:
+    config = Path(folder, "config.json")
+    if not config.is_file():
+        raise UserError(f"{folder} is not a model's folder: it has no config.json")
+    if not read_json(config).keys() & {"model_type", "architecture"}:
+        raise UserError(f"{folder} is a model of neither transformers nor timm")
+    return value_digest(file_digests(Path(folder)))

@@ -25,7 +25,7 @@ def _blank_panels(rows: int, columns: int, width: float, height: float) -> tuple
 
 def _load(exhibit: NetworkPlot, cell: Cell, results: Results, *panels: Axes) -> Arrays | None:
     """A run's probe. If there is none, its panels say so."""
-    file = results.workspace.run(cell.run).plot_data_file(exhibit.product)
+    file = results.workspace.run(cell.run).plot_data_file(exhibit.data_name)
     if results.scores[cell.run].status == "done" and file.exists():
         with np.load(file) as arrays:
             return dict(arrays)

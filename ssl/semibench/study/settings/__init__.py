@@ -21,7 +21,8 @@ from semibench.common.errors import NewerFormat, UserError, unknown
 from semibench.common.files import read_json, value_digest
 
 ID_LENGTH = 12
-# By class: the settings that the first release's ids hash even at their defaults. It never grows.
+# A setting at its default is left out of ids, so adding a setting changes none. The first release
+# hashed all of its settings, so this file lists those, by class, as exceptions. Never add to it.
 HASHED_DEFAULTS = read_json(Path(__file__).with_name("hashed_defaults.json"))
 
 
@@ -80,7 +81,7 @@ class Settings(BaseModel):
         return {name: _identity(getattr(self, name)) for name in names}
 
     def unhashed(self) -> tuple[str, ...]:
-        """Newer settings that have their defaults, so that adding a setting changes no id."""
+        """The settings that the id leaves out; see `HASHED_DEFAULTS`."""
         defaults = _newer_defaults(type(self))
         return tuple(name for name, default in defaults.items() if getattr(self, name) == default)
 
@@ -90,7 +91,7 @@ class Settings(BaseModel):
 
 
 class Stored(Settings):
-    """A record that users keep. A change to its form raises `format`, and `read` migrates."""
+    """A file that users keep. If its fields change, raise `format` and convert in `read`."""
 
     format: Literal[1] = 1
 
@@ -112,7 +113,7 @@ def _identity(value: Any) -> Any:
 
 @cache
 def _newer_defaults(kind: type[Settings]) -> dict[str, Any]:
-    """A plug-in's own settings are not among them: an edit changes its ids anyway."""
+    """The defaults that ids leave out. A plug-in's are hashed: an edit changes its ids anyway."""
     own = [each for each in kind.__mro__ if each.__module__.startswith("semibench.")]
     declared = {name for each in own for name in inspect.get_annotations(each)}
     hashed = {name for each in own for name in HASHED_DEFAULTS.get(each.__qualname__, "").split()}
@@ -138,6 +139,6 @@ def _first_mistake(error: ValidationError, section: str) -> str:
         message = "this setting is required"
     else:
         message = f"{mistake['msg']} (got {mistake['input']!r})"
-    # Where one thing may stand for a list of one, its index would only confuse.
+    # Index 0 is left out, since the user may have written one value instead of a list.
     place = ".".join(str(part) for part in (section, *mistake["loc"]) if part not in ("", 0))
     return f"{place}: {message}" if place else message

@@ -37,10 +37,10 @@ class ImageSettings(Settings):
     operations_per_view: NonNegativeInt = 3
     cutout: Share = 0.5
     border: Literal["reflect", "black"] = "reflect"
-    # The share of the side that a view keeps, and the least area that a strong one stretches to it.
+    # The share of the side that every view keeps, and a strong view's smallest random crop by area.
     crop: Annotated[float, Field(ge=0.25, le=1)] = 1.0
     smallest_area: Annotated[float, Field(gt=0, le=1)] = 1.0
-    # The side of a square that every view has painted over.
+    # The side of a square that is blanked in every view, as a share of the image's.
     erase: Share = 0.0
     # Standardisation, in place of the backbone's own.
     mean: Annotated[tuple[float, ...], ONE_OR_MANY] = ()
@@ -87,8 +87,5 @@ class FeatureSettings(Settings):
 ViewSettings = ImageSettings | TextSettings | AudioSettings | FeatureSettings
 
 VIEW_SETTINGS: dict[str, type[ViewSettings]] = {
-    "image": ImageSettings,
-    "text": TextSettings,
-    "audio": AudioSettings,
-    "features": FeatureSettings,
+    kind.model_fields["modality"].default: kind for kind in get_args(ViewSettings)
 }

@@ -1,6 +1,6 @@
 """Settings of each family of backbones."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, JsonValue, PositiveInt, model_validator
 
@@ -50,7 +50,7 @@ class FromScratch(Backbone):
 
 
 class Pretrained(Backbone):
-    # Patterns of the weights that the checkpoint may lack, and of those that it may have in excess.
+    # Name patterns of weights that the checkpoint may lack, and of extra ones that it may have.
     missing_weights: tuple[str, ...] = ()
     unused_weights: tuple[str, ...] = ()
     image_size: PositiveInt | None = None
@@ -142,7 +142,7 @@ class PluginSpec(Backbone):
 
     @property
     def pretrained(self) -> bool:
-        """It may load weights of its own."""
+        """Assumed, since the plug-in may load weights of its own."""
         return True
 
 
@@ -157,11 +157,5 @@ BackboneSpec = (
 )
 
 FAMILIES: dict[str, type[BackboneSpec]] = {
-    "mlp": MlpSpec,
-    "convnet": ConvNetSpec,
-    "wrn": WideResNetSpec,
-    "shake_shake": ShakeShakeSpec,
-    "timm": TimmSpec,
-    "transformers": TransformersSpec,
-    "plugin": PluginSpec,
+    kind.model_fields["family"].default: kind for kind in get_args(BackboneSpec)
 }

@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from semibench.study.settings import ONE_OR_MANY, Name, Settings
 
-Curve = Literal["test_error", "pseudo_label_accuracy", "unlabelled_used", "largest_class_share"]
+CurveName = Literal["test_error", "pseudo_label_accuracy", "unlabelled_used", "largest_class_share"]
 
 
 class Exhibit(Settings):
@@ -21,13 +21,13 @@ class Benchmark(Exhibit):
     """Each algorithm's error in each setting, with ranks."""
 
     kind: Literal["benchmark"]
-    # A table of `config/published/results.csv` to stand beside.
+    # A table of `config/published/results.csv` to show beside ours.
     published: str | None = None
     ranks: bool = True
     # Also show the best test error of any checkpoint, which is what USB's image tables report.
     optimistic: bool = False
     metric: Literal["error", "accuracy"] = "error"
-    # With `task`, a named task is a row, as an algorithm is.
+    # With `task`, each named task gets a row, in place of its algorithm.
     rows: Literal["algorithm", "task"] = "algorithm"
 
 
@@ -62,7 +62,7 @@ class Curves(Exhibit):
     """Curves of training, with a line per algorithm or per backbone."""
 
     kind: Literal["curves"]
-    show: Annotated[tuple[Curve, ...], ONE_OR_MANY, Field(min_length=1)] = ("test_error",)
+    show: Annotated[tuple[CurveName, ...], ONE_OR_MANY, Field(min_length=1)] = ("test_error",)
     lines: Literal["algorithm", "backbone"] = "algorithm"
 
 
@@ -85,13 +85,14 @@ class SmallValidation(Exhibit):
 
 
 class NetworkPlot(Exhibit):
-    """What trained networks do: t-SNE of their features, or their answers over a plane."""
+    """What trained networks do: t-SNE of their features, or their predictions on 2-D data."""
 
     kind: Literal["tsne", "boundaries", "confidence"]
     backbones: tuple[str, ...] = ()
 
     @property
-    def product(self) -> str:
+    def data_name(self) -> str:
+        """The stem of the file in a run's folder that holds the plot's data."""
         return "tsne" if self.kind == "tsne" else "plane"
 
 

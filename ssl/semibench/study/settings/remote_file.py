@@ -9,7 +9,7 @@ from pydantic import Field, FieldSerializationInfo, PositiveInt, field_serialize
 from semibench.common.errors import UserError
 from semibench.study.settings import ONE_OR_MANY, Name, Settings
 
-# The context of a dump that others may see.
+# With this as its `context`, `model_dump` drops passwords and tokens from addresses.
 FOR_SHARING = "sharing"
 
 
@@ -20,7 +20,7 @@ def public_address(url: str) -> str:
 
 
 class RemoteFile(Settings):
-    """One edition of a file. It is genuine if it has any of the checksums."""
+    """A file to download. It is accepted if it matches any of the checksums."""
 
     url: str | None = None
     # By default, the last part of the address.
@@ -49,7 +49,7 @@ class RemoteFile(Settings):
 
 
 class Download(RemoteFile):
-    # Other editions with the same content. One without a checksum is a copy of the first.
+    # Other files with the same content. One without a checksum must match this file's.
     mirrors: tuple[RemoteFile, ...] = ()
     # How to get a file that cannot be fetched without a login.
     manual: str | None = None

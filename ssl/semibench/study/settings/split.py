@@ -49,7 +49,7 @@ class SplitOptions(Settings):
     validation: NonNegativeInt | None = None
     # Whether training examples stay if the dataset's own test or validation part has them too.
     keep_copies: bool = False
-    # Whose random draws to repeat.
+    # Which paper's way of drawing the split to follow.
     recipe: Literal["usb", "oliver"] = "usb"
     shuffle_pool: bool = False
     # The dataset's `extra` part joins the training data, replaces the unlabelled pool, or neither.
@@ -84,14 +84,14 @@ class SplitOptions(Settings):
         return {position for span in spans for position in range(min(span), max(span) + 1)}
 
     def for_labels_alone(self) -> Self:
-        """Without what shapes only the pool, so that one baseline serves a sweep over pools."""
+        """Reset the options of the unlabelled pool, so one baseline serves a sweep over them."""
         defaults = {name: type(self).model_fields[name].default for name in POOL_OPTIONS}
         defaults["pool_imbalance"] = self.imbalance and 1
         return self.replace(**defaults, extra="train" if self.extra == "train" else "unused")
 
 
 class SplitSpec(Settings):
-    version: int = 1  # that of its runs
+    version: int = 1  # see `RunSpec.version`
     dataset: DatasetSpec
     options: SplitOptions = SplitOptions()
     labels: Labels
