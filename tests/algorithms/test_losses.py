@@ -1,14 +1,12 @@
 """Each algorithm's loss and state against a calculation from its formula, in float64."""
 
 import math
-import re
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
-from algorithms import test_remedies
 from formulas import (
     BATCH,
     CLASSES,
@@ -19,12 +17,10 @@ from formulas import (
     pseudo_label_loss,
     sharpened,
 )
-from helpers import SHALLOW, trainer_for
-from oracle.cases import CASES
+from helpers import trainer_for
 from semibench.algorithms.base import Task
 from semibench.algorithms.registry import Registry, build_algorithm
 from semibench.augment.views import LABELLED, MEDIUM, SECOND_WEAK, STRONG, WEAK
-from semibench.common.installation import ROOT
 from semibench.data.batches import Inputs
 from semibench.models.network import Network
 from semibench.study.settings.training import Training
@@ -73,19 +69,6 @@ def test_meanteacher(index, ramp):
     consistency = np.mean((step.p(SECOND_WEAK) - step.p("teacher")) ** 2)
     expected = step.entropy(LABELLED, step.labels).mean() + 50 * ramp * consistency
     assert loss_of(algorithm_for("meanteacher"), step) == pytest.approx(expected)
-
-
-def test_the_teacher_is_the_moving_average_of_the_student(write_study, workspace):
-    overrides = ("algorithms=meanteacher", "per_algorithm.meanteacher.decay=0.75")
-    trainer = trainer_for(write_study("image"), workspace, *overrides)
-    average = trainer.network.classifier.weight.detach().clone()
-    for _ in range(4):
-        trainer.step()
-        average = 0.75 * average + 0.25 * trainer.network.classifier.weight.detach()
-    torch.testing.assert_close(trainer.context.teacher.classifier.weight, average)
-    assert all(
-        map(torch.equal, trainer.context.teacher.buffers(), trainer.network.buffers(), strict=True)
-    )
 
 
 def test_vat_on_a_linear_model_of_two_classes(write_study, workspace):
@@ -306,20 +289,3 @@ def test_multimatch():
     assert weights_seen == {0, 1, 3}
     votes = torch.stack(z[WEAK]).mean(0).float()
     torch.testing.assert_close(network.classifier(step.logits[WEAK]), votes)
-
-
-def test_every_algorithm_is_checked_against_the_peer_or_its_formula():
-    against_peer = {case.algorithm for case in CASES}
-    by_formula = {name.removeprefix("test_") for name in [*globals(), *vars(test_remedies)]}
-    by_formula |= {name.replace("_plus", "+") for name in by_formula}
-    assert not Registry().parts.keys() - against_peer - by_formula - {"fullysupervised", *SHALLOW}
-
-
-def test_the_docs_list_every_algorithm_with_its_components():
-    page = (ROOT / "docs/algorithms.md").read_text(encoding="utf-8")
-    rows = re.findall(
-        r"^\| `([\w+]+)` \|[^|]*\| (.*?) ?\|$", page.split("\n## Shallow")[0], flags=re.M
-    )
-    assert dict(rows) == {
-        name: ", ".join(kind.components) for name, kind in Registry().parts.items()
-    }

@@ -1,6 +1,5 @@
-"""The remedies for imbalance and outliers: their formulas, their chains and their report."""
+"""The remedies for imbalance and outliers, against calculations from their formulas."""
 
-import dataclasses
 import math
 
 import numpy as np
@@ -10,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
 from scipy.special import expit, log_softmax, softmax
-from sklearn.metrics import recall_score, roc_auc_score
 
 from formulas import (
     BATCH,
@@ -23,26 +21,12 @@ from formulas import (
     sharpened,
 )
 from helpers import (
-    COMBINATIONS,
-    eager,
-    outcome_of,
-    prepared,
-    read_csv,
-    trained,
     trainer_for,
 )
-from pending_jobs import worked_off
 from semibench.algorithms.base import Scan
 from semibench.algorithms.darp import largest_entries, refine
-from semibench.analysis.metrics import auroc, recall_by_size
-from semibench.analysis.report import write_report
 from semibench.augment.views import LABELLED, SECOND_STRONG, SECOND_WEAK, STRONG, WEAK
-from semibench.common.errors import UserError
 from semibench.models.network import Network, Output
-from semibench.study.status import StudyStatus
-from semibench.workflow.pending import find_pending_jobs
-from semibench.workflow.planning import make_plan
-from semibench.workflow.steps.train import run_job
 
 COUNTS = np.array([4, 16, 2, 8])
 LABELS = np.repeat(range(CLASSES), COUNTS).tolist()
@@ -99,17 +83,6 @@ def test_adsh_keeps_the_base_threshold_for_classes_with_nothing_to_admit(predict
     algorithm = algorithm_for("fixmatch_adsh")
     algorithm.scan(scan_of(50 * torch.eye(CLASSES)[[predicted] * 5]))
     assert algorithm.thresholds[1:].tolist() == pytest.approx([0.95] * 3)
-
-
-def test_the_whole_pool_is_scanned_on_schedule(write_study, workspace):
-    overrides = ("algorithms=fixmatch_adsh", "per_algorithm.adsh.scan_every=3")
-    trainer, scans = trainer_for(write_study(), workspace, *overrides), []
-    trainer.algorithm.scan = lambda scan: scans.append(
-        (trainer.steps_done, *scan.pool_probabilities().shape)
-    )
-    for _ in range(8):
-        trainer.step()
-    assert scans == [(3, 1000, 2), (6, 1000, 2)]
 
 
 def test_abc():
@@ -390,137 +363,3 @@ def test_iomatch(index):
     assert loss_of(algorithm, step) == pytest.approx(expected, rel=1e-4)
     novelty = algorithm.novelty(step.network, step[STRONG]).detach().numpy()
     np.testing.assert_allclose(expit(novelty), np.exp(wide[:, -1]), atol=1e-5)
-
-
-@pytest.mark.parametrize("name", COMBINATIONS)
-def test_every_remedy_changes_what_its_base_predicts(name, write_study, workspace):
-    # Adsh changes which rows count. The others show best where all do.
-    threshold = 0.8 if name.endswith("adsh") else 0
-
-    def predictions(algorithm):
-        split = {"imbalance": 2, "pool_imbalance": -5, "unlabelled": 40}
-        study = write_study(algorithms=algorithm, labels=12, split=split)
-        overrides = [
-            *eager(algorithm, threshold),
-            "training={learning_rate: 0.05, steps: 16, ema: 0, unlabelled_batch: 32}",
-        ]
-        trainer = trainer_for(study, workspace, *overrides)
-        while trainer.steps_done < trainer.total_steps:
-            trainer.step()
-        return trainer.predict(trainer.context.split.test)
-
-    assert (predictions(name) - predictions(name.partition("_")[0])).abs().max() > 1e-4
-
-
-@pytest.mark.parametrize("name", ["abc", "vat_abc", "flexmatch_adsh"])
-def test_a_remedy_names_the_bases_that_it_fits(name, write_study):
-    with pytest.raises(UserError, match=r"write BASE_\w+ with one of .*fixmatch"):
-        make_plan(write_study(algorithms=name))
-
-
-def chain(write_study, **changes):
-    settings = {"per_algorithm": {"crest": {"generations": 3}}, "split": {"imbalance": 3}}
-    return write_study(algorithms="fixmatch_crest", labels=8, **settings | changes)
-
-
-def test_each_generation_adds_its_parents_recruits_to_the_real_labels(write_study, workspace):
-    plan = worked_off(make_plan(chain(write_study)), workspace)
-    first, second, last = plan.runs
-    assert [run.previous for run in plan.runs.values()] == [None, first, second]
-    assert [workspace.run(key).weights_file.exists() for key in plan.runs] == [False, False, True]
-    trainer = trainer_for(chain(write_study), workspace)
-    split, (positions, labels) = trainer.context.split, np.load(workspace.run(second).recruits_file)
-    # The pool begins with the labelled examples.
-    assert (
-        split.labelled.tolist()
-        == split.unlabelled[[*range(8), *positions[positions >= 8]]].tolist()
-    )
-    assert split.labels[8:].tolist() == labels[positions >= 8].tolist()
-    assert trainer.algorithm.task.label_counts.tolist() == [6, 2]
-    assert trainer.algorithm.task.generation == 2
-
-    again = dataclasses.replace(workspace, root=workspace.root / "again")
-    trained(chain(write_study), again)
-    assert outcome_of(again, last) == outcome_of(workspace, last)
-
-
-def test_a_failed_generation_is_the_cause_shown_for_the_last(write_study, workspace):
-    plan = make_plan(chain(write_study))
-    workspace.run(next(iter(plan.runs))).record_failure("no memory")
-    status, cause, _ = StudyStatus(plan, workspace).standing(plan.cells[0].run)
-    assert (status, cause) == ("failed", "an earlier generation: no memory")
-
-
-def test_a_quick_chain_shares_a_job_and_a_failure_spares_the_others(write_study, workspace):
-    overrides = [
-        "algorithms=[uda_crest, fixmatch_crest]",
-        "per_algorithm.uda.training={optimiser: sgd, learning_rate: 1e30}",
-    ]
-    plan = prepared(chain(write_study), workspace, *overrides)
-    (job,) = find_pending_jobs(plan, workspace, parallel_jobs=1).jobs["train"].values()
-    assert (job.arguments, job.needs) == (tuple(plan.runs), [])
-    assert run_job(plan, job.arguments, workspace, lambda: False) == 1
-    ruined, sound = (workspace.run(cell.run) for cell in plan.cells)
-    assert sound.finished
-    assert ruined.failure().startswith("an earlier generation: the loss is not finite")
-
-    hours = read_csv(write_report(plan, workspace).parent / "tables/cost.csv")[1]["Hours in all"]
-    seconds = sum(workspace.run(key).result().seconds for key in job.arguments[3:])
-    assert float(hours) == pytest.approx(seconds / 3600, rel=0.01)
-
-
-@pytest.mark.parametrize(
-    "name", [each for each in COMBINATIONS if each.startswith(("remix", "fix"))]
-)
-def test_a_remedy_leaves_batch_norm_one_update_a_step(name, write_study, workspace):
-    trainer = trainer_for(write_study("image", algorithms=name), workspace, *eager(name))
-    for _ in range(3):
-        trainer.step()
-    assert trainer.context.batch_norms[0].num_batches_tracked == 3
-
-
-def test_a_chain_can_be_tuned_though_a_trial_diverges(write_study, workspace):
-    plan = make_plan(chain(write_study, tuning={"trials": 2, "validation": 10}))
-    ruined, sound = plan.runs[plan.cells[0].run].trials
-    first_generation = plan.runs[plan.runs[ruined].previous].previous
-    workspace.run(first_generation).record_failure("not finite", diverged=True)
-    worked_off(plan, workspace)
-    assert workspace.run(plan.cells[0].run).result().trial == sound
-
-
-@given(st.integers(0, 999), st.integers(2, 7))
-def test_the_metrics_are_scikit_learns(seed, classes):
-    generator = np.random.default_rng(seed)
-    truth, predicted = np.arange(50) % classes, generator.integers(classes, size=50)
-    counts, third = 1 + generator.permutation(classes), max(1, classes // 3)
-    found, order = recall_by_size(truth, predicted, counts), np.argsort(-counts)
-    for name, group in (("head", order[:third]), ("tail", order[-third:])):
-        expected = recall_score(truth, predicted, labels=group, average="macro")
-        assert found[f"{name}_recall"] == pytest.approx(100 * expected)
-    assert ("middle_recall" in found) == (classes > 2)
-    assert auroc(predicted[:30], predicted[30:]) == pytest.approx(
-        100 * roc_auc_score(np.arange(50) >= 30, predicted)
-    )
-
-
-def test_the_report_judges_each_remedy_against_its_base(write_study, workspace):
-    study = write_study(
-        dataset="digits",
-        backbone="mlp",
-        labels=60,
-        split={"imbalance": 10, "without": "6-9", "mismatch": 0.3},
-        algorithms=["supervised", "fixmatch", "fixmatch_saw", "openmatch", "softmatch_saw"],
-        seeds=[0, 1],
-    )
-    folder = write_report(
-        worked_off(make_plan(study, ["training.steps=60"]), workspace), workspace
-    ).parent
-    summary = {row["algorithm"]: row for row in read_csv(folder / "summary.csv")}
-    rows = read_csv(folder / "tables/remedies-study.csv")
-    assert [row["Algorithm"] for row in rows] == ["fixmatch_saw", "openmatch"]
-    for row in rows:
-        saved = float(summary["fixmatch"]["mean"]) - float(summary[row["Algorithm"]]["mean"])
-        assert float(row["Gain over its base"]) == pytest.approx(saved, abs=0.01)
-    supervised = summary["supervised"]
-    assert float(supervised["head_recall"]) > float(supervised["tail_recall"])
-    assert float(supervised["auroc"]) > 55

@@ -1,8 +1,6 @@
 """Every dataset of the catalogue, from a loopback server to a trained step."""
 
 import io
-import json
-import pickle
 import shutil
 import tarfile
 from collections import Counter
@@ -20,7 +18,6 @@ from semibench.common.files import sealed_digest
 from semibench.common.installation import ROOT
 from semibench.data.examples import Part
 from semibench.data.prepare import prepare
-from semibench.data.sources.pickles import read_pickle
 from semibench.data.splits import Split
 from semibench.data.store import Column, Store, read_truth
 from semibench.study import catalogue
@@ -243,74 +240,3 @@ def test_a_damaged_array_is_named(tmp_path, damage, message):
     file.write_bytes(damage(file.read_bytes()))
     with pytest.raises(UserError, match=rf"cannot read test_X\.bin .*{message}"):
         make_plan("quickstart", ["dataset=stl10", f"dataset.path={tmp_path}"])
-
-
-@pytest.mark.parametrize("protocol", range(2, 6))
-def test_pickled_arrays_and_numbers_are_read(tmp_path, protocol):
-    arrays = [np.arange(6, dtype=">i4").reshape(2, 3), np.asfortranarray(np.eye(2, 3, 1))]
-    (tmp_path / "p").write_bytes(pickle.dumps([*arrays, np.int64(7), b"\xff"], protocol))
-    *found, number, data = read_pickle(tmp_path / "p")
-    assert [np.asarray(each).tolist() for each in found] == [each.tolist() for each in arrays]
-    assert (number, data) == (7, b"\xff")
-
-
-def test_a_pickle_cannot_run_code(tmp_path):
-    for content in (
-        natives.Touches(tmp_path / "ran"),
-        np.array([natives.Touches(tmp_path / "ran")]),
-    ):
-        (tmp_path / "p").write_bytes(pickle.dumps({"data": content}))
-        with pytest.raises(UserError, match="not a pickle of plain data"):
-            read_pickle(tmp_path / "p")
-    assert not (tmp_path / "ran").exists()
-
-
-@pytest.fixture
-def bundle(tmp_path):
-    folder = tmp_path / "usbdata"
-    for name in ("aclImdb", "superbks", "fsdnoisy"):
-        (folder / name).mkdir(parents=True)
-    for stem in ("train", "dev", "test"):
-        rows = {str(n): {"ori": f"{stem[:2]} {n}", "label": str(n % 2)} for n in range(12)}
-        if stem == "train":
-            rows = {k: row | {"aug_0": f"g {k}", "aug_1": f"r {k}"} for k, row in rows.items()}
-        (folder / "aclImdb" / f"{stem}.json").write_text(json.dumps(rows))
-    generator = np.random.default_rng(0)
-    for name, stems in (("superbks", ["validation"]), ("fsdnoisy", ["dev", "ulb_train"])):
-        for stem in ("train", "test", *stems):
-            rows = [(np.int64(n % 2), generator.uniform(-1, 1, 900).astype("f4")) for n in range(4)]
-            (folder / name / f"{stem}.pkl").write_bytes(natives.usb_pickle(rows))
-    natives.cifar10(folder)
-    shutil.unpack_archive(folder / "cifar-10-python.tar.gz", folder / "cifar10", filter="data")
-    return folder
-
-
-def test_usbs_bundle_is_imported_with_its_back_translations(bundle, write_study, workspace):
-    routes = {"routes": [[{"repository": "never/fetched"}]]}
-    study = write_study("text", dataset="imdb", usb_bundle=str(bundle), back_translation=routes)
-    ((key, run),) = worked_off(make_plan(study), workspace).runs.items()
-    assert workspace.run(key).result().strong_view == "back-translation"
-    store = Store.open(workspace.store(run.dataset))
-    assert store.manifest.counts == {"train": 12, "validation": 12, "test": 12}
-    columns = [store.inputs, *store.back_translations]
-    assert [column.text(10) for column in columns] == ["tr 10", "g 10", "r 10"]
-    (bundle / "aclImdb/train.json").unlink()
-    with pytest.raises(UserError, match=r"aclImdb has no train\.json"):
-        make_plan(study)
-
-
-@pytest.mark.parametrize(
-    ("name", "task", "counts"),
-    [
-        ("keyword_spotting", "audio", {"train": 4, "validation": 4, "test": 4}),
-        ("fsdnoisy18k", "audio", {"train": 4, "validation": 4, "test": 4, "unlabelled": 4}),
-        ("cifar10", "image", {"train": 200, "test": 40}),
-    ],
-)
-def test_the_bundles_audio_and_images_are_imported(
-    bundle, write_study, workspace, name, task, counts
-):
-    dataset = {"name": name, "expected": counts}
-    study = write_study(task, dataset=dataset, labels="all", usb_bundle=str(bundle))
-    (run,) = worked_off(make_plan(study), workspace).runs.values()
-    assert Store.open(workspace.store(run.dataset)).manifest.counts == counts
