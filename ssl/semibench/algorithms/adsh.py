@@ -27,7 +27,7 @@ class Adsh(Wrapper):
 
     @classmethod
     def fits(cls, base: type[Algorithm]) -> bool:
-        """Its thresholds replace a fixed one, and are for probabilities that are not aligned."""
+        """The base must have a fixed threshold to replace, and no distribution alignment."""
         is_plain = issubclass(base, FixMatch) and base.belief is FixMatch.belief
         return super().fits(base) and is_plain and "threshold" in base.components
 

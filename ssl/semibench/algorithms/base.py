@@ -1,6 +1,6 @@
-"""What an algorithm declares and computes, and what it may ask of a training step."""
+"""The base class of all algorithms, and the types that it exchanges with the trainer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -18,12 +18,13 @@ from semibench.study.settings.dataset import Modality
 from semibench.study.settings.training import Training
 
 Losses = dict[str, Tensor]
+# Picks one tensor, such as the logits, from the network's output.
 Keep = Callable[[Output], Tensor]
 
 
 @dataclass(frozen=True)
 class Task:
-    """What an algorithm may know before training."""
+    """The facts about the data, the network and the run that an algorithm is built with."""
 
     classes: int
     labels: Tensor  # of the whole labelled set, on the host
@@ -31,14 +32,14 @@ class Task:
     feature_width: int
     unpooled_width: int
     training: Training
-    # How many runs came before this one in a chain, and how many pseudo-labels the last of them
-    # has put at the end of `labels`.
+    # For self-training over several runs, as in CReST: how many runs came before this one, and
+    # how many of `labels`, at the end, are pseudo-labels from the previous run.
     generation: int = 0
     recruited: int = 0
 
     @property
     def label_counts(self) -> Tensor:
-        """How many real labels each class has, taken to be at least one."""
+        """[C]: the number of labels in each class, without pseudo-labels, and at least 1."""
         real = self.labels[: len(self.labels) - self.recruited]
         return real.bincount(minlength=self.classes).clamp(min=1).float()
 
@@ -49,7 +50,7 @@ class Passes:
 
     # Views whose outputs carry gradient.
     learn: tuple[View, ...] = (LABELLED,)
-    # Views that only feed the targets.
+    # Views that are only used to compute targets, without gradient.
     target: tuple[View, ...] = ()
     # Views of `learn` whose rows count only through `Targets.weights`. Where the weight is zero,
     # the trainer may skip the row and give zeros as its output.
@@ -57,7 +58,7 @@ class Passes:
     # Views that batch norm sees as one batch; any other is a batch of its own. Only the batch that
     # holds the labelled examples updates the running statistics.
     joint: tuple[View, ...] = ()
-    # False if the running statistics are left to the `main` pass of `Step.run`.
+    # False if batch norm's running statistics are updated by `Step.run(main=True)` instead.
     tracks_statistics: bool = True
 
     @classmethod
@@ -68,12 +69,10 @@ class Passes:
         return cls(learn, target, weighted, joint=learn + target)
 
     def learning_from(self, *views: View) -> "Passes":
-        """These passes, with gradient for every row of some views."""
+        """A copy in which every row of `views` is computed, with gradient."""
         weighted = tuple(each for each in self.weighted if each not in views)
-        learn, tracks = (
-            tuple(dict.fromkeys(self.learn + views)),
-            any(v.labelled for v in self.learn),
-        )
+        learn = tuple(dict.fromkeys(self.learn + views))
+        tracks = any(view.labelled for view in self.learn)
         return Passes(learn, self.target, weighted, self.joint, tracks)
 
 
@@ -81,14 +80,14 @@ class Passes:
 class Targets:
     """What the U unlabelled rows of a step should predict. Carries no gradient."""
 
-    probabilities: Tensor  # [U, C]: the belief from which the labels and weights come
+    probabilities: Tensor  # [U, C]: the predictions from which labels and weights were made
     labels: Tensor  # [U] classes, or [U, C] distributions
     weights: Tensor  # [U]
     # Whatever else the algorithm's own loss needs.
     extra: dict[str, Tensor] = field(default_factory=dict)
-    # By which distributions in `labels` were sharpened.
+    # The temperature with which soft `labels` were sharpened.
     temperature: float = 1.0
-    # [C] each, for the cross-entropy: what a class counts, and what is added to its logit.
+    # [C] each, for the cross-entropy: a class's weight, and the offset added to its logit.
     class_weights: Tensor | None = None
     margins: Tensor | float = 0.0
 
@@ -98,11 +97,11 @@ class Targets:
 
 
 class Step(Protocol):
-    """One training step. It runs the network where and how the trainer sees fit."""
+    """One training step's batch, and the network's outputs for it, computed when first used."""
 
     index: int
     labels: Tensor
-    # Where the batch's examples stand in the labelled set and in the unlabelled pool.
+    # The indices of the batch's examples in the labelled set and in the unlabelled pool.
     labelled_positions: Tensor
     unlabelled_positions: Tensor
     network: Network
@@ -113,21 +112,21 @@ class Step(Protocol):
         """The output for a view that `Passes` declares."""
 
     def inputs(self, view: View) -> Inputs:
-        """Any view in continuous form: pixels, word embeddings, samples or features."""
+        """A view as differentiable inputs: pixels, word embeddings, audio samples or features."""
 
     def run(self, inputs: Inputs, noise: str, exact: bool = False, main: bool = False) -> Output:
-        """A further pass, which leaves running statistics alone unless it is the `main` one.
+        """An extra forward pass. Only with `main` does it update batch norm's running statistics.
 
-        Passes that name the same `noise` share their dropout; `exact` ones run in float32.
+        Passes with the same `noise` use the same dropout masks. With `exact`, it runs in float32.
         """
 
     def teacher(self, view: View) -> Output:
         """The output of `average`."""
 
     def evaluated(self, view: View, positions: Rows | None = None) -> Output:
-        """The output of the weights that are evaluated, without dropout or batch statistics.
+        """The output of the network used for evaluation (the weight average, if any), in eval mode.
 
-        `positions` in the labelled set take the place of the step's batch.
+        With `positions`, it is for those examples of the labelled set instead of the batch.
         """
 
     def generator(self, purpose: str) -> np.random.Generator: ...
@@ -136,11 +135,11 @@ class Step(Protocol):
 
 
 class Scan(NamedTuple):
-    """A look at all training examples, unaugmented, through the weights that are evaluated."""
+    """Runs the network used for evaluation over all training examples, without augmentation."""
 
     network: Network
     evaluated: Network
-    # Each gives what its argument takes from the outputs, for every example in order.
+    # For example, `scan.pool(lambda output: output.logits)` gives the logits of the whole pool.
     labelled: Callable[[Keep], Tensor]
     pool: Callable[[Keep], Tensor]
     generator: np.random.Generator
@@ -157,7 +156,7 @@ class Recruits(NamedTuple):
 
 
 class Algorithm(nn.Module):
-    """A loss and its state. State must be buffers, which are checkpointed and moved for it.
+    """A loss and its state. Keep state in buffers, which are checkpointed and moved to the device.
 
     A subclass that sets `name` can be run, and is described by its docstring's first line.
     """
@@ -166,18 +165,18 @@ class Algorithm(nn.Module):
         pass
 
     name: ClassVar[str]
-    # What the method is made of, for the catalogue.
+    # The techniques that it uses, as `semibench list algorithms` shows them.
     components: ClassVar[list[str]] = []
     # The algorithm that this one sets out to improve on. A report compares the two.
     improves: ClassVar[str | None] = None
     # Part of every run's id, summed over base classes: raise it when a change alters results.
     version: ClassVar[int] = 1
-    # A class that denies it is solved for on frozen features, whatever depth the study has.
+    # False for a shallow method, which fits a linear head to frozen features without the loop.
     trains: ClassVar[bool] = True
     uses_all_labels: ClassVar[bool] = False
-    # A class that denies it gets one run for all settings of the unlabelled pool.
+    # False if it ignores unlabelled data. A sweep over pools then trains it only once.
     uses_pool: ClassVar[bool] = True
-    # Settings that a modality dictates. Planning fills them in, and refuses any other value.
+    # Settings that must have one value for a modality. Any other value is an error.
     fixed: ClassVar[Mapping[Modality, Mapping[str, Any]]] = {}
     passes = Passes()
 
@@ -189,24 +188,24 @@ class Algorithm(nn.Module):
         self.register_buffer("label_weights", None, persistent=False)
         if not self._overrides("targets", Algorithm):
             hooks = ("losses", "unlabelled_loss", "extra_losses", "update")
-            self._refuse(hooks, Algorithm, "is called only with `targets`")
+            self._reject_overrides(hooks, Algorithm, "is called only if `targets` is defined too")
         if hasattr(settings, "generations") and not self._overrides("recruit", Algorithm):
             raise UserError(f"{type(self).__name__} has `generations`, so it needs `recruit`")
 
     def _overrides(self, hook: str, parent: type["Algorithm"]) -> bool:
         return getattr(type(self), hook) is not getattr(parent, hook)
 
-    def _refuse(self, hooks: tuple[str, ...], parent: type["Algorithm"], reason: str) -> None:
-        """A hook that is never called would give another algorithm's results under this name."""
+    def _reject_overrides(self, hooks: Iterable[str], parent: type["Algorithm"], why: str) -> None:
+        """Fail if a subclass overrides a hook that is never called, rather than ignore its code."""
         for hook in hooks:
             if self._overrides(hook, parent):
-                raise UserError(f"{type(self).__name__}.{hook} {reason}")
+                raise UserError(f"{type(self).__name__}.{hook} {why}")
 
     def attach(self, network: Network) -> None:
         """Add trainable modules to `network.heads`, or replace its classifier."""
 
     def prelude_steps(self) -> int:
-        """How many supervised steps come before step 0, on top of the run's own."""
+        """How many supervised steps come before step 0, in addition to `training.steps`."""
         return 0
 
     def teacher_decay(self) -> float | None:
@@ -247,24 +246,29 @@ class Algorithm(nn.Module):
         """Called between steps, whenever `wants_scan` says so."""
 
     def recruit(self, scan: Scan) -> Recruits | None:
-        """Called after the last step. With a setting `generations`, a study chains that many."""
+        """Pseudo-labels for the next run, if a setting `generations` asks for several runs."""
         return None
 
     def novelty(self, network: Network, output: Output) -> Tensor:
-        """For each row, a score that is higher if it seems to be of none of the classes."""
+        """Each row's outlier score: the higher, the likelier that it is of none of the classes."""
         # The log-odds against the best class: 1 − max p would round to 0 for confident rows.
         best, others = output.logits.sort(1, descending=True).values.tensor_split([1], dim=1)
         return (others - best).logsumexp(1)
 
 
 class SelfTeaching(Algorithm):
-    """Makes its targets in two stages, so that a `Wrapper` can change either."""
+    """Learns from its own predictions: `belief` gives them, and `decide` turns them into targets.
+
+    The two stages are separate so that a `Wrapper` can change either.
+    """
 
     def __init__(self, settings: Algorithm.Settings, task: Task) -> None:
         super().__init__(settings, task)
         if self._overrides("targets", SelfTeaching):
             for stage in {"belief", "decide"} & vars(type(self)).keys():
-                raise UserError(f"{type(self).__name__}.{stage} is not called beside `targets`")
+                raise UserError(
+                    f"{type(self).__name__}.{stage} is not called, because `targets` is overridden"
+                )
 
     def belief(self, step: Step) -> Tensor:
         """q [U, C]: the class probabilities of the unlabelled rows."""

@@ -49,16 +49,13 @@ class CoMatch(FixMatch):
 
     def decide(self, step: Step, q: Tensor) -> Targets:
         settings = self.settings
-        smoothed = aligned = q
+        smoothed = q
         if step.index >= settings.bank_batches:  # once the bank is full
             similarity = _embed(step, WEAK) @ self.bank_embeddings.flatten(0, 1).T
             neighbours = (similarity / settings.temperature).softmax(1)
-            smoothed = (neighbours @ self.bank_probabilities.flatten(0, 1)).lerp(
-                aligned, settings.own_share
-            )
-        return Targets(
-            smoothed, smoothed, confident(smoothed, settings.threshold), {"aligned": aligned}
-        )
+            from_bank = neighbours @ self.bank_probabilities.flatten(0, 1)
+            smoothed = from_bank.lerp(q, settings.own_share)
+        return Targets(smoothed, smoothed, confident(smoothed, settings.threshold), {"aligned": q})
 
     def extra_losses(self, step: Step, targets: Targets) -> Losses:
         agreement = (targets.probabilities @ targets.probabilities.T).fill_diagonal_(1)
@@ -69,10 +66,8 @@ class CoMatch(FixMatch):
         return {"contrastive": self.settings.contrastive_weight * contrastive}
 
     def update(self, step: Step, targets: Targets) -> None:
-        slot, labels = (
-            step.index % self.settings.bank_batches,
-            one_hot(step.labels, self.task.classes),
-        )
+        slot = step.index % self.settings.bank_batches
+        labels = one_hot(step.labels, self.task.classes)
         self.bank_embeddings[slot] = torch.cat([_embed(step, WEAK), _embed(step, LABELLED)])
         self.bank_probabilities[slot] = torch.cat([targets.extra["aligned"], labels])
 

@@ -28,7 +28,7 @@ class Consistency(Algorithm):
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__(settings, task)
         learn, target = self.passes.learn, self.passes.target
-        # The entropy needs the weak view's gradient, and one batch needs unlabelled rows to join.
+        # The entropy needs the weak view's gradient, and `one_batch` needs an unlabelled view.
         needs_weak = settings.entropy_weight or (settings.one_batch and learn == (LABELLED,))
         if needs_weak and WEAK not in learn:
             learn, target = (*learn, WEAK), ()

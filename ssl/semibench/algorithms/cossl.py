@@ -13,7 +13,7 @@ from semibench.data.batches import send
 from semibench.data.store import Rows
 from semibench.study.settings import Share
 
-# Of the classifier's first fit.
+# For the fit in `scan`, which initialises the second classifier.
 BATCH, LEARNING_RATE, WEIGHT_DECAY, ALPHA = 64, 1e-3, 5e-4, 0.75
 
 
@@ -51,7 +51,7 @@ class CoSSL(Rebalancing):
         return steps_done == self.first_step
 
     def scan(self, scan: Scan) -> None:
-        """The first fit. Classes are filled up by blends with the examples most like their own."""
+        """Initialise the classifier. Small classes are blended with their nearest pool examples."""
         labelled, pool = (
             each(lambda output: output.features) for each in (scan.labelled, scan.pool)
         )

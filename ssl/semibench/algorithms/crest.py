@@ -11,7 +11,7 @@ from semibench.study.settings import Decay, Share
 class CReST(Wrapper):
     """Each generation labels examples for the next, most in rare classes (Wei et al., 2021).
 
-    With the classes sorted from the largest down, class c hands on the most confident share
+    With the classes sorted from the largest down, class c pseudo-labels the most confident share
     (n_(C-1-c) / n_0)^exponent of the examples predicted as c. Each generation starts afresh.
     """
 

@@ -6,7 +6,7 @@ from torch import nn
 from semibench.algorithms.base import Losses, Passes, Step, Targets, Task
 from semibench.algorithms.fixmatch import FixMatch
 from semibench.algorithms.parts import perceptron
-from semibench.augment.views import LABELLED, STRONG, TURNED, WEAK, View
+from semibench.augment.views import LABELLED, STRONG, TURNED, WEAK
 from semibench.models.network import Network
 
 
@@ -34,9 +34,7 @@ class CRMatch(FixMatch):
 
     def __init__(self, settings: Settings, task: Task) -> None:
         super().__init__(settings, task)
-        learn: tuple[View, ...] = (
-            (LABELLED, STRONG, TURNED) if settings.rotation_weight else (LABELLED, STRONG)
-        )
+        learn = (LABELLED, STRONG, TURNED) if settings.rotation_weight else (LABELLED, STRONG)
         if settings.push_both:
             self.passes = Passes.jointly(learn=(*learn, WEAK), weighted=(STRONG,))
         else:

@@ -48,7 +48,7 @@ class DARP(Wrapper):
 
 
 def largest_entries(beliefs: Tensor, sizes: Tensor, slack: float) -> Tensor:
-    """Each column's largest entries, scaled to its size, as distributions again."""
+    """Keep each class's largest entries, scale them to its size, and normalise the rows."""
     ranks = beliefs.argsort(dim=0, descending=True, stable=True).argsort(0)
     kept = beliefs * (ranks < (slack * sizes).floor().clamp(min=1))
     return normalise(normalise(kept.T).T * sizes + 1e-6)
@@ -57,8 +57,8 @@ def largest_entries(beliefs: Tensor, sizes: Tensor, slack: float) -> Tensor:
 def refine(beliefs: Tensor, sizes: Tensor, rounds: int) -> Tensor:
     """Minimises Σ_i KL(Q_i || A_i) / h_i, for distributions Q_i whose sum is `sizes`.
 
-    h_i is the entropy of A_i, so sure rows change least. Q_ic ∝ A_ic exp(-h_i v_c), and each round
-    solves for every v_c by Newton's method, in logarithms so that nothing overflows.
+    h_i is the entropy of A_i, so confident rows change least. Q_ic ∝ A_ic exp(-h_i v_c), and each
+    round solves for every v_c by Newton's method, in logarithms so that nothing overflows.
     """
     logs = beliefs.double().log()
     entropies = -(beliefs * logs).sum(1, keepdim=True)

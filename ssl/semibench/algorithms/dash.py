@@ -31,7 +31,7 @@ class Dash(WeakToStrong):
 
     @property
     def time_scale(self) -> float:
-        """The counts are for runs of 5 full lengths or more. Unscaled, ρ would hardly shrink."""
+        """The step counts suit runs of 5 × `full_steps`. A shorter run scales them down."""
         return min(1, self.task.training.steps / (5 * self.task.training.full_steps))
 
     def prelude_steps(self) -> int:

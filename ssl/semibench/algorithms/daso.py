@@ -48,9 +48,8 @@ class DASO(Wrapper):
             return targets
         shares = (self.counted / self.counted.max()) ** (1 / self.settings.blend_temperature)
         semantic = self._similarities(step, WEAK).softmax(1)
-        return relabelled(
-            targets, targets.probabilities.lerp(semantic, shares[targets.classes, None])
-        )
+        blended = targets.probabilities.lerp(semantic, shares[targets.classes, None])
+        return relabelled(targets, blended)
 
     def extra_losses(self, step: Step, targets: Targets) -> Losses:
         terms = super().extra_losses(step, targets)

@@ -28,8 +28,7 @@ class DeFixMatch(FixMatch):
         return (super().labelled_loss(step) + strong) / 2
 
     def extra_losses(self, step: Step, targets: Targets) -> Losses:
-        as_if_unlabelled = pseudo_labels(
-            step[LABELLED].probabilities.detach(), self.settings.threshold
-        )
+        q = step[LABELLED].probabilities.detach()
+        as_if_unlabelled = pseudo_labels(q, self.settings.threshold)
         bias = cross_entropy(step[LABELLED_STRONG].logits, as_if_unlabelled)
         return {"debiasing": -self.settings.weight * bias}

@@ -1,7 +1,7 @@
 """Noticing that the code of a built-in algorithm has been edited.
 
-`digests.json` records the code that the algorithms' versions stand for. A file that differs from
-its record goes into the id of every run that depends on it. `make digests` renews the record.
+`digests.json` holds a digest of each file in this package. If a file no longer matches, its new
+digest enters the id of every run that uses it, so those train again. `make digests` rewrites it.
 """
 
 import ast
@@ -16,13 +16,13 @@ from semibench.study.settings import ID_LENGTH
 SOURCE_ROOT = Path(__file__).parents[2]
 RECORD = Path(__file__).with_name("digests.json")
 PACKAGE = "semibench.algorithms"
-# These find algorithms, and compute nothing.
+# These only look algorithms up, so editing them changes no result.
 UNWATCHED = (PACKAGE, f"{PACKAGE}.edits", f"{PACKAGE}.registry")
 DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 
 def edits(modules: Iterable[str]) -> dict[str, str]:
-    """Of these modules and all that they import: the digests of those that have been edited."""
+    """The digests of the edited ones among these modules and all that they import."""
     found: dict[str, str] = {}
     left = set(modules) & _files().keys()
     while left:
@@ -60,7 +60,7 @@ def _files() -> dict[str, Path]:
 
 @cache
 def _read(module: str) -> tuple[str, set[str]]:
-    """Its digest, in which comments, docstrings and layout have no part, and its imports."""
+    """A module's digest, which ignores comments, docstrings and layout, and its imports."""
     tree = ast.parse(_files()[module].read_bytes())
     for node in ast.walk(tree):
         if isinstance(node, DOCUMENTED) and ast.get_docstring(node) is not None:

@@ -36,12 +36,14 @@ class FreeMatch(WeakToStrong):
 
     def extra_losses(self, step: Step, targets: Targets) -> Losses:
         strong, counted = step[STRONG].probabilities, (targets.weights > 0).float()
-        batch = _per_hit(counted @ strong, counted @ one_hot(strong.argmax(1), self.task.classes))
-        running = _per_hit(self.thresholds.mean.value, self.thresholds.histogram.value)
+        batch = _per_prediction(
+            counted @ strong, counted @ one_hot(strong.argmax(1), self.task.classes)
+        )
+        running = _per_prediction(self.thresholds.mean.value, self.thresholds.histogram.value)
         fairness = (running * (batch + 1e-12).log()).sum() * counted.amax()
         return {"fairness": self.settings.fairness_weight * fairness}
 
 
-def _per_hit(mass: Tensor, histogram: Tensor) -> Tensor:
+def _per_prediction(mass: Tensor, histogram: Tensor) -> Tensor:
     """norm(mass / histogram), taking 1/0 as 0."""
     return normalise(mass * (1 / histogram).nan_to_num(posinf=0))

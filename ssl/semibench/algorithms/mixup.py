@@ -12,7 +12,7 @@ from semibench.algorithms.parts import one_hot, sharpened_labels
 from semibench.augment.views import LABELLED, View
 from semibench.data.batches import Inputs, send
 
-# Token sequences and clips of unlike lengths cannot be blended, so their features are.
+# Token sequences and clips of different lengths cannot be blended, so their features are.
 MIX_FEATURES = {"mix_features": True}
 
 
@@ -51,9 +51,8 @@ class Mixup(SelfTeaching):
             return rows.lerp(rows[partners], min(share, 1 - share))
 
         if self.settings.mix_features:
-            logits = step.network.classifier(
-                mix(torch.cat([step[view].features for view in views]))
-            )
+            features = torch.cat([step[view].features for view in views])
+            logits = step.network.classifier(mix(features))
         else:
             # One pass, so that batch norm sees the same mixture of sources for every row.
             inputs = Inputs(mix(torch.cat([step.inputs(view).values for view in views])))

@@ -20,9 +20,9 @@ HEADS = 3
 class MultiMatch(WeakToStrong):
     """Each of three classifiers learns from the other two (Sirbu et al., 2025).
 
-    A head passes on a row if the row's average margin for its class reaches the learner's cut-off.
-    If both pass and agree, the weight is 1; if only one passes, its class counts `lone_weight`
-    times. One of the two must also reach its FreeMatch threshold. No row counts in epoch 0.
+    A teaching head passes if the row's average margin for its predicted class reaches the learning
+    head's cut-off. The row's weight is 1 if both pass and agree, and `lone_weight` if only one
+    passes. One of the two must also reach its FreeMatch threshold. No row counts in epoch 0.
     """
 
     class Settings(WeakToStrong.Settings):
@@ -49,12 +49,12 @@ class MultiMatch(WeakToStrong):
         self.cut_offs: Tensor = nn.Buffer(torch.zeros(HEADS, task.classes))
 
     def attach(self, network: Network) -> None:
-        network.classifier = Committee(_variants(network.classifier))
+        network.classifier = Committee(_shuffled_copies(network.classifier))
 
     def targets(self, step: Step) -> Targets:
         logits = _logits(step, WEAK)  # [U, heads, C]
         q, classes = logits.softmax(2), logits.argmax(2)
-        margins = self._remember(step, logits).gather(2, classes[..., None])[..., 0]
+        margins = self._update_margins(step, logits).gather(2, classes[..., None])[..., 0]
         sure = torch.stack(
             [confident(q[:, h], each(q[:, h])) for h, each in enumerate(self.thresholds)], 1
         )
@@ -97,8 +97,8 @@ class MultiMatch(WeakToStrong):
         if self.settings.lowest_cut_off is not None:
             self.cut_offs.clamp_(min=self.settings.lowest_cut_off)
 
-    def _remember(self, step: Step, logits: Tensor) -> Tensor:
-        """Average in each class's margin over its best rival, and return the rows' averages."""
+    def _update_margins(self, step: Step, logits: Tensor) -> Tensor:
+        """Update and return the rows' moving averages of each logit minus the best other logit."""
         best, runner_up = logits.topk(2).values.split(1, dim=2)
         latest = logits - runner_up.where(logits == best, best)
         rate = self.settings.margin_smoothing / (1 + step.index // self.epoch)
@@ -118,8 +118,8 @@ class Committee(nn.ModuleList):
         return torch.stack([member(features) for member in self], dim=1)
 
 
-def _variants(classifier: nn.Module) -> Iterable[nn.Module]:
-    """Copies whose weights are shuffled: as freshly initialised, but each its own."""
+def _shuffled_copies(classifier: nn.Module) -> Iterable[nn.Module]:
+    """The classifier, and copies with its weights shuffled: new draws of its initialisation."""
     yield classifier
     for _ in range(HEADS - 1):
         variant = copy.deepcopy(classifier)

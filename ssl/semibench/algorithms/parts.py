@@ -29,7 +29,7 @@ def step_at(share: float, task: Task) -> int:
 
 
 def is_due(steps_done: int, stated_interval: int, task: Task) -> bool:
-    """Whether an interval has just ended. It shortens with the run."""
+    """True every `stated_interval` steps, or proportionally more often in a short run."""
     return steps_done % round(task.training.interval(stated_interval)) == 0
 
 
@@ -44,12 +44,12 @@ def sharpen(probabilities: Tensor, temperature: float) -> Tensor:
 
 
 def one_hot(classes: Tensor, size: int) -> Tensor:
-    """`F.one_hot` as floats, without the range check for which the host would wait."""
+    """`F.one_hot` as floats, without the range check that makes the CPU wait for the GPU."""
     return (classes[..., None] == torch.arange(size, device=classes.device)).float()
 
 
 def count(classes: Tensor, size: int) -> Tensor:
-    """`bincount` with a known size, for which the host need not wait."""
+    """`bincount` with a known size, so that the CPU need not wait for the GPU."""
     return classes.new_zeros(size).scatter_add_(0, classes, torch.ones_like(classes))
 
 
@@ -93,7 +93,7 @@ def sharpened_labels(probabilities: Tensor, temperature: float, weights: Tensor)
 
 
 def relabelled(targets: Targets, probabilities: Tensor) -> Targets:
-    """The same weights, with labels that are made from another belief in the same way."""
+    """The same targets, with their hard or sharpened labels remade from other probabilities."""
     is_hard = targets.labels.ndim == 1
     labels = probabilities.argmax(1) if is_hard else sharpen(probabilities, targets.temperature)
     return dataclasses.replace(targets, labels=labels)
@@ -122,5 +122,5 @@ def perceptron(inputs: int, outputs: int) -> nn.Module:
 
 
 def unit_embedding(network: Network, output: Output) -> Tensor:
-    """From the head that is attached as `embedding`."""
+    """The output of the head named `embedding`, scaled to length 1."""
     return F.normalize(network.head("embedding", output.features))

@@ -1,4 +1,4 @@
-"""The common form of ABC, CoSSL and TRAS: a second classifier, which gives the answers."""
+"""The common form of ABC, CoSSL and TRAS: a second, class-balanced classifier."""
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from semibench.study.settings import Start
 
 
 class Rebalancing(Wrapper):
-    """The base trains its own classifier throughout. From `start` on, another is evaluated."""
+    """The base trains its own classifier throughout. From `start` on, the second one predicts."""
 
     class Settings(Algorithm.Settings):
         start: Start

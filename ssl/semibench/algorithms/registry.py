@@ -35,7 +35,7 @@ class Registry:
         stacks: list[tuple[str, ...]] = [(name,) for name in bases]
         for name, wrapper in self.wrappers.items():
             stacks += [(base, name) for base, kind in bases.items() if wrapper.fits(kind)]
-        # The names that a study can run, each with its parts from the inside out.
+        # The names that a study can run, each with its parts: (base,) or (base, wrapper).
         self.names = {"_".join(stack): stack for stack in sorted(stacks)}
 
     def stack(self, name: str) -> tuple[str, ...]:
@@ -52,7 +52,7 @@ class Registry:
         return self.parts[self.stack(name)[0]]
 
     def uses_pool(self, name: str) -> bool:
-        """Only a class's own word counts: one that extends a baseline may well use the pool."""
+        """`uses_pool` is not inherited: a subclass of a baseline may well use the pool."""
         return any(vars(self.parts[part]).get("uses_pool", True) for part in self.stack(name))
 
     def improved_by(self, name: str) -> str | None:
@@ -119,7 +119,7 @@ def build_algorithm(recipe: Sequence[AlgorithmPart], task: Task) -> Algorithm:
 
 
 def _version(kind: type[Algorithm]) -> int:
-    """An algorithm changes with those that it extends."""
+    """The sum over base classes, so that a new version of a parent renews its subclasses too."""
     return sum(vars(each).get("version", 0) for each in kind.__mro__)
 
 

@@ -21,7 +21,7 @@ class ReMixMatch(Mixup):
 
     The guess t is sharpen(q aligned to the labelled set's class frequencies, T). L is the mostly
     labelled blends' cross-entropy + ramp * (weight * the others' + unmixed_weight *
-    H(t, p(strong))) + rotation_weight * the cross-entropy of telling how far `strong` was turned.
+    H(t, p(strong))) + rotation_weight * the cross-entropy of predicting an image's rotation.
     """
 
     class Settings(Mixup.Settings):
@@ -59,12 +59,11 @@ class ReMixMatch(Mixup):
         settings = self.settings
         labelled, unlabelled = self.blend(step, targets)
         ramped = ramp(step.index, self.task, settings.ramp_up)
+        unmixed = cross_entropy(step[STRONG].logits, targets)
         terms = {
             "labelled": self.label_losses(*labelled).mean(),
             "unlabelled": ramped * settings.weight * cross_entropy(*unlabelled),
-            "unmixed": ramped
-            * settings.unmixed_weight
-            * cross_entropy(step[STRONG].logits, targets),
+            "unmixed": ramped * settings.unmixed_weight * unmixed,
         }
         if settings.rotation_weight:
             terms["rotation"] = settings.rotation_weight * _rotation_loss(step)

@@ -8,7 +8,10 @@ from semibench.algorithms.parts import count, normalise
 
 
 class MovingAverage(nn.Module):
-    """A moving average whose horizon shortens with the run. NaN starts at the first value."""
+    """An exponential moving average, which forgets faster in a short run.
+
+    If `start` is NaN, it starts at the first value that it is given.
+    """
 
     def __init__(self, start: Tensor, decay: float, task: Task) -> None:
         super().__init__()
@@ -16,13 +19,12 @@ class MovingAverage(nn.Module):
         self.value: Tensor = nn.Buffer(start.clone())
 
     def forward(self, latest: Tensor) -> Tensor:
-        return self.value.copy_(
-            latest.where(self.value.isnan(), self.value.lerp(latest, self.rate))
-        )
+        averaged = self.value.lerp(latest, self.rate)
+        return self.value.copy_(latest.where(self.value.isnan(), averaged))
 
 
 class WindowAverage(nn.Module):
-    """The mean of the latest distributions, over a window that shortens with the run."""
+    """The mean of the latest distributions, over a window that is shorter in a short run."""
 
     def __init__(self, length: int, task: Task) -> None:
         super().__init__()

@@ -71,9 +71,8 @@ class SimMatch(FixMatch):
         if step.index >= self.first_step:
             similar = self._similarities(step, WEAK).softmax(1)
             extra["instances"] = normalise(similar * q[:, self.bank_labels])
-            q = (similar @ one_hot(self.bank_labels, self.task.classes)).lerp(
-                q, self.settings.own_share
-            )
+            from_bank = similar @ one_hot(self.bank_labels, self.task.classes)
+            q = from_bank.lerp(q, self.settings.own_share)
         return Targets(q, q, confident(q, self.settings.threshold), extra)
 
     def extra_losses(self, step: Step, targets: Targets) -> Losses:
@@ -87,9 +86,8 @@ class SimMatch(FixMatch):
             latest = unit_embedding(step.average, step.teacher(LABELLED))
         else:
             current = unit_embedding(step.network, step[LABELLED])
-            latest = F.normalize(
-                current.lerp(self.bank[step.labelled_positions], self.settings.bank_decay)
-            )
+            stored = self.bank[step.labelled_positions]
+            latest = F.normalize(current.lerp(stored, self.settings.bank_decay))
         write_rows(self.bank, step.labelled_positions, latest)
 
     def _similarities(self, step: Step, view: View) -> Tensor:

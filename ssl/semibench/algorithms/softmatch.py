@@ -33,6 +33,5 @@ class SoftMatch(WeakToStrong):
         confidence = self.align(q).amax(1)
         shortfall = (confidence - self.mean(confidence.mean())).clamp(max=0)
         variance = self.variance(confidence.var(correction=min(1, len(q) - 1))).clamp(min=1e-12)
-        return Targets(
-            q, q.argmax(1), (-((self.settings.sigmas * shortfall) ** 2) / (2 * variance)).exp()
-        )
+        weights = (-((self.settings.sigmas * shortfall) ** 2) / (2 * variance)).exp()
+        return Targets(q, q.argmax(1), weights)

@@ -15,10 +15,10 @@ class Supervised(Algorithm):
     """Cross-entropy on the labelled examples alone: the baseline to beat."""
 
     class Settings(Algorithm.Settings):
-        # Tells what unlabelled data gives from what strong augmentation would give without it.
+        # Shows how much of an algorithm's gain comes from strong augmentation alone.
         strong_augmentation: bool = False
         label_smoothing: Share = 0.0
-        # Each is the a of a Beta(a, a) share, or 0 for none. With both, a step takes one at random.
+        # The α of each one's Beta(α, α), or 0 for off. With both on, a step picks one at random.
         mixup: NonNegativeFloat = 0.0
         cutmix: NonNegativeFloat = 0.0
 
@@ -66,7 +66,7 @@ class FullySupervised(Supervised):
 def _paste(
     images: Tensor, others: Tensor, share: float, generator: np.random.Generator
 ) -> tuple[Tensor, float]:
-    """CutMix (Yun et al., 2019): paste a box of about this share, and say what it came to."""
+    """CutMix (Yun et al., 2019): paste a box of about this area, and return its exact share."""
     sides = np.array(images.shape[2:])
     centre, reach = generator.integers(sides), (sides * np.sqrt(share)).astype(int) // 2
     (top, left), (bottom, right) = (centre - reach).clip(0), (centre + reach).clip(max=sides)

@@ -26,7 +26,7 @@ class VAT(Consistency):
     components = ["consistency", "adversarial"]
 
     def targets(self, step: Step) -> Targets:
-        # The probe looks for a tiny difference from this pass: same dropout, full precision.
+        # `direction` measures a tiny change from this pass, so both share dropout and use float32.
         return soft_targets(step.run(step.inputs(WEAK), noise="clean", exact=True).probabilities)
 
     def unlabelled_loss(self, step: Step, targets: Targets) -> Tensor:

@@ -14,11 +14,12 @@ class Wrapper(SelfTeaching):
         super().__init__(settings, base.task)
         self.base = base
         self.passes = base.passes
-        self._refuse(("labelled_loss", "unlabelled_loss"), Wrapper, "is not called; use `losses`")
+        hooks = ("labelled_loss", "unlabelled_loss")
+        self._reject_overrides(hooks, Wrapper, "is not called; use `losses`")
 
     @classmethod
     def fits(cls, base: type[Algorithm]) -> bool:
-        """By default, any that teaches a strong view by `belief` and `decide`, and never scans."""
+        """Whether `base` can be wrapped: if it trains a strong view by `decide` and never scans."""
         in_two_stages = base.targets is SelfTeaching.targets
         scans = base.scan is not Algorithm.scan or base.recruit is not Algorithm.recruit
         return in_two_stages and STRONG in base.passes.learn and not scans

@@ -21,7 +21,7 @@ Paraphraser = Callable[[Sequence[str], int, int], list[str]]
 
 
 class Blocks:
-    """The work of one translation. The result does not depend on who does which block, or when."""
+    """A dataset's texts in blocks. Any process may translate any block, with the same result."""
 
     def __init__(self, spec: Translation, store: Path, folder: Path) -> None:
         self._spec, self._folder = spec, folder
@@ -34,7 +34,7 @@ class Blocks:
         self._unfinished = folder.with_name(f".{folder.name}.{verified_digest(store)[:12]}")
 
     def translate(self, paraphrase: Paraphraser, shard: int = 0, shards: int = 1) -> None:
-        """Do what is missing of every `shards`-th block."""
+        """Translate every `shards`-th block from number `shard` on, unless it is done already."""
         blocks = list(enumerate(self._blocks))[shard::shards]
         total = len(self._spec.routes) * sum(len(rows) for _, rows in blocks)
         with meter(f"translating {self._spec.dataset.name}", total, " texts") as bar:

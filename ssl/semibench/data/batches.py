@@ -15,7 +15,7 @@ from semibench.common.randomness import Randomness
 from semibench.data.store import Column, Rows
 
 # Data goes to the GPU if it takes less than this share of the free memory.
-RESIDENT_SHARE = 0.2
+MAX_GPU_MEMORY_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -60,23 +60,19 @@ def length_mask(lengths: Rows, width: int, device: torch.device) -> Tensor:
     return torch.arange(width, device=device) < send(lengths, device)[:, None]
 
 
-def _resident(values: NDArray[Any], device: torch.device) -> Tensor:
+def _on_gpu_if_small(values: NDArray[Any], device: torch.device) -> Tensor:
     with warnings.catch_warnings():  # nothing writes to it
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         tensor = torch.from_numpy(values)
-    if (
-        device.type == "cuda"
-        and values.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
-    ):
-        return tensor.to(device)
-    return tensor
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
+    return tensor.to(device) if values.nbytes < MAX_GPU_MEMORY_SHARE * free else tensor
 
 
 class Arrays:
     """Rows that all have one shape."""
 
     def __init__(self, values: NDArray[Any], shape: tuple[int, ...], device: torch.device) -> None:
-        self._values = _resident(values, device).view(-1, *shape)
+        self._values = _on_gpu_if_small(values, device).view(-1, *shape)
         self._device = device
 
     def take(self, rows: Rows) -> Tensor:
@@ -90,7 +86,7 @@ class Sequences:
     def __init__(self, column: Column, device: torch.device) -> None:
         self.lengths = np.diff(column.offsets)
         self._offsets = column.offsets
-        self._values = _resident(column.values, device)
+        self._values = _on_gpu_if_small(column.values, device)
         self._device = device
 
     def take(self, rows: Rows, width: int, starts: Rows | int = 0) -> tuple[Tensor, Rows]:
@@ -105,7 +101,7 @@ class Sequences:
 
 
 class BatchSampler:
-    """An endless run of fresh permutations of `range(size)`, addressed by step."""
+    """Batches from `range(size)`, reshuffled every epoch. A step's batch needs no saved state."""
 
     def __init__(self, size: int, batch_size: int, seed: int, purpose: str) -> None:
         self._size, self._batch_size, self._seed, self._purpose = size, batch_size, seed, purpose

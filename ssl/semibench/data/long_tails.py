@@ -10,37 +10,37 @@ from semibench.data.store import Rows
 
 
 def long_tail(largest: int, imbalance: float, classes: int) -> Rows:
-    """Class c of C gets ⌊largest / imbalance^(c / (C − 1))⌋. A negative one reverses the order."""
+    """Class c of C gets ⌊largest / imbalance^(c / (C − 1))⌋. A negative imbalance reverses it."""
     sizes = largest / abs(imbalance) ** np.linspace(0, 1, classes)
     return np.asarray(sizes + 1e-9, np.int64)[:: 1 if imbalance > 0 else -1]
 
 
 def tail_of_total(total: int, imbalance: float, classes: int) -> Rows:
-    """The longest tail that the total pays for. The rest goes where it would grow next."""
+    """Class sizes that sum to `total`. What rounding leaves goes to the next classes to grow."""
 
-    def overspends(largest: int) -> bool:
+    def exceeds_total(largest: int) -> bool:
         return bool(long_tail(largest, imbalance, classes).sum() > total)
 
-    largest = bisect.bisect(range(total + 1), False, key=overspends) - 1
+    largest = bisect.bisect(range(total + 1), False, key=exceeds_total) - 1
     sizes, larger = (long_tail(each, abs(imbalance), classes) for each in (largest, largest + 1))
     sizes[np.flatnonzero(larger > sizes)[: total - sizes.sum()]] += 1
     return sizes[:: 1 if imbalance > 0 else -1]
 
 
 def tail_within(available: Rows, imbalance: float) -> Rows:
-    """The longest tail for which every class has the examples."""
+    """The largest class sizes of this imbalance that the available examples allow."""
 
-    def overflows(largest: int) -> bool:
+    def exceeds_available(largest: int) -> bool:
         return bool((long_tail(largest, imbalance, len(available)) > available).any())
 
-    largest = bisect.bisect(range(available.max() + 1), False, key=overflows) - 1
+    largest = bisect.bisect(range(available.max() + 1), False, key=exceeds_available) - 1
     return long_tail(largest, imbalance, len(available))
 
 
 def class_sizes(
     key: str, total: int | None, imbalance: float, available: Rows, names: Sequence[str]
 ) -> Rows:
-    """For the setting `key`, whose `total` is `None` if it takes as many as it can."""
+    """`total` is the value of the setting `key`, or `None` for as many examples as possible."""
     if total and total > available.sum():
         raise UserError(f"`{key}` asks for {total:,} examples, and there are {available.sum():,}")
     sizes = (

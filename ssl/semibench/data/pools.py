@@ -1,4 +1,4 @@
-"""The unlabelled pool, and its stress tests: its size, its classes and their shares."""
+"""Choosing the unlabelled pool: its size, its class imbalance and its class mismatch."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,12 +13,12 @@ from semibench.study.settings.split import SplitOptions, SplitSpec
 def unlabelled_pool(
     labelled: Rows, others: Rows, labels: Rows, classes: Rows, names: Sequence[str], spec: SplitSpec
 ) -> Rows:
-    """`labels` and `classes` are the store's numbers. For one seed, smaller pools are subsets."""
+    """`labels` and `classes` number classes as the store does. One seed gives nested pools."""
     options, generator = spec.options, np.random.default_rng(spec.seed)
     rows = generator.permutation(others)
     if abs(imbalance := options.pool_imbalance or options.imbalance or 1) > 1:
         members = {names[each]: rows[labels[rows] == each] for each in classes}
-        surplus = _beyond_tail(members, imbalance, UNLABELLED in labels[rows], options)
+        surplus = _surplus_rows(members, imbalance, UNLABELLED in labels[rows], options)
         # Shuffled again, because a small class has kept only rows that came early.
         rows = generator.permutation(rows[~np.isin(rows, surplus)])
     if options.mismatch is None:
@@ -29,14 +29,15 @@ def unlabelled_pool(
         rows = rows[: _checked_size(options.unlabelled, len(rows))]
     if not len(rows) and not options.labelled_in_pool:
         raise UserError("no example is left to be unlabelled")
-    # In the store's order, not by class: a position must say nothing of a hidden label.
+    # In the store's order, not by class: or a row's position would leak its label.
     return np.concatenate([labelled, np.sort(rows)]) if options.labelled_in_pool else np.sort(rows)
 
 
-def _beyond_tail(
+def _surplus_rows(
     members: Mapping[str, Rows], imbalance: float, has_unknown: bool, options: SplitOptions
 ) -> Rows:
-    # Where other rows take part, the size is reached later, by thinning them and the tail alike.
+    """The rows to drop so that the classes' sizes form a long tail."""
+    # If the pool also has rows of unknown or other classes, the caller cuts it to size instead.
     total = None if has_unknown or options.mismatch is not None else options.unlabelled
     available = np.array([len(each) for each in members.values()])
     sizes = class_sizes("unlabelled", total, imbalance, available, list(members))
@@ -58,21 +59,21 @@ def _mismatched(
     rows: Rows, labels: Rows, classes: Rows, share: float, options: SplitOptions
 ) -> Rows:
     """Examples of other classes replace those of the task's, or join them."""
-    foreign = sorted(options.left_out)
+    left_out = sorted(options.left_out)
     replaces = options.mismatch_mode == "replace"
     if count := options.mismatch_classes:
         swapped = round(share * count)
-        if count > min(len(classes), len(foreign)) or abs(swapped - share * count) > 1e-6:
+        if count > min(len(classes), len(left_out)) or abs(swapped - share * count) > 1e-6:
             raise UserError(
                 f"`mismatch_classes: {count}` needs that many classes in the task and out of it, "
                 f"and a `mismatch` that is a multiple of 1/{count}"
             )
-        # The task's last classes give way, one by one, to the first of the others.
-        present = [*classes[-count:][swapped * replaces :], *foreign[:swapped]]
+        # Of the task's last `count` classes, the first `swapped` give way to left-out classes.
+        present = [*classes[-count:][swapped * replaces :], *left_out[:swapped]]
         rows = rows[np.isin(labels[rows], present)]
         return rows[: _checked_size(options.unlabelled, len(rows))]
-    own, other = (rows[np.isin(labels[rows], each)] for each in (classes, foreign))
-    # The size that every share can fill, so that a curve over shares changes nothing else.
+    own, other = (rows[np.isin(labels[rows], each)] for each in (classes, left_out))
+    # A size that is possible at every share, so that a sweep over shares keeps it constant.
     size = _checked_size(options.unlabelled, min(len(own), len(other)))
     swapped = round(share * size)
     return np.concatenate([own[swapped * replaces : size], other[:swapped]])

@@ -31,7 +31,7 @@ OLIVER_BUDGETS = (10, 25, 50, 100, 200, 400, 800)
 
 @dataclass(frozen=True)
 class Split:
-    """Rows of the store, with the only labels that training may know."""
+    """Rows of the store, and the only labels that training is given."""
 
     # The store's numbers of the task's classes. Labels are positions in this list.
     classes: Rows
@@ -75,7 +75,9 @@ def draw_split(truth: GroundTruth, names: Sequence[str], spec: SplitSpec) -> Spl
     options = spec.options
     classes = np.array([each for each in range(len(names)) if each not in options.left_out], int)
     if len(classes) < 2 or len(classes) + len(options.left_out) > len(names):
-        raise UserError(f"`without` takes positions from 0 to {len(names) - 1}, and must leave two")
+        raise UserError(
+            f"`without` takes positions from 0 to {len(names) - 1}, and must leave two classes"
+        )
     labels = renumbered(truth.labels, classes)
     training, validation, test = hold_out(truth, options)
     unseen = test[labels[test] == OTHER_CLASS]
@@ -100,7 +102,7 @@ def draw_split(truth: GroundTruth, names: Sequence[str], spec: SplitSpec) -> Spl
 def _draw_labelled(
     truth: GroundTruth, training: Rows, classes: Rows, names: Sequence[str], spec: SplitSpec
 ) -> Rows:
-    """By each paper's recipe, generator included, so that a seed selects what it does there."""
+    """Repeats the random draws of each paper's code, so that a seed selects the same rows."""
     rows = training[truth.labels[training] != UNLABELLED]
     counts = np.bincount(truth.labels[rows], minlength=len(names))[classes]
     own_names, imbalance = [names[each] for each in classes], spec.options.imbalance or 1
@@ -140,7 +142,7 @@ def _long_tailed_labels(
 
 
 def _labels_per_class(counts: Rows, names: Sequence[str], budget: int | str) -> int | None:
-    """`None` stands for all that there are."""
+    """`None` means that every labelled example is used."""
     per_class = budget // len(names) if isinstance(budget, int) and budget != counts.sum() else None
     if per_class is not None and per_class * len(names) != budget:
         raise UserError(
@@ -180,7 +182,7 @@ def _without_copies(truth: GroundTruth, rows: Rows, held_out: Rows, options: Spl
 
 
 def _set_aside(truth: GroundTruth, rows: Rows, count: int, stratified: bool) -> tuple[Rows, Rows]:
-    """Take about `count` labelled rows. Copies, and clips of one recording, go together."""
+    """Take about `count` labelled rows. Duplicates and a recording's clips stay together."""
     labelled = rows[truth.labels[rows] != UNLABELLED]
     if count >= len(labelled):
         raise UserError(f"cannot set aside {count} of {len(labelled)} labelled examples")

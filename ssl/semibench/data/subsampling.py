@@ -16,7 +16,7 @@ DROPPED = -1
 
 
 def counted(examples: Iterable[Example], dataset: DatasetSpec) -> Iterator[Example]:
-    """The examples, followed by an error unless they were as many as expected."""
+    """Yield the examples, then raise an error if their numbers are not `dataset.expected`."""
     found: Counter[str] = Counter()
     for example in examples:
         found[example.part_name] += 1
@@ -41,8 +41,8 @@ def draw_sample(examples: Iterable[Example], dataset: DatasetSpec) -> NDArray[np
     has_validation = any(part == "validation" for part, _ in groups)
     for part in wanted.keys() - {"validation", *(part for part, _ in groups)}:
         raise UserError(f"dataset.sample: {dataset.name} has no {part} part of its own")
-    fates = np.full(sum(map(len, groups.values())), DROPPED, np.int8)
-    ranks = np.random.RandomState(0).permutation(len(fates))
+    parts = np.full(sum(map(len, groups.values())), DROPPED, np.int8)
+    ranks = np.random.RandomState(0).permutation(len(parts))
     for (part, label), positions in groups.items():
         shuffled = np.asarray(positions)[np.argsort(ranks[positions])]
         moved = wanted.get("validation", 0) if part == "train" and not has_validation else 0
@@ -52,12 +52,12 @@ def draw_sample(examples: Iterable[Example], dataset: DatasetSpec) -> NDArray[np
                 f"dataset.sample needs {end} {part} examples of each class of {dataset.name}, "
                 f"but {label or part!r} has {len(shuffled)}"
             )
-        fates[shuffled[:moved]] = Part.VALIDATION
-        fates[shuffled[moved : end if part in wanted else None]] = PARTS[part]
-    return fates
+        parts[shuffled[:moved]] = Part.VALIDATION
+        parts[shuffled[moved : end if part in wanted else None]] = PARTS[part]
+    return parts
 
 
-def sampled(examples: Iterable[Example], fates: NDArray[np.int8]) -> Iterator[Example]:
-    for example, fate in zip(examples, fates.tolist(), strict=True):
-        if fate != DROPPED:
-            yield example if fate == example.part else dataclasses.replace(example, part=Part(fate))
+def sampled(examples: Iterable[Example], parts: NDArray[np.int8]) -> Iterator[Example]:
+    for example, part in zip(examples, parts.tolist(), strict=True):
+        if part != DROPPED:
+            yield example if part == example.part else dataclasses.replace(example, part=Part(part))

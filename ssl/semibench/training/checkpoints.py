@@ -1,4 +1,4 @@
-"""A run's last two checkpoints. Each is checked before it is trusted."""
+"""A run's last two checkpoints. Their checksums are verified on loading."""
 
 import pickle
 import zipfile
@@ -16,16 +16,16 @@ FORMAT = 1
 
 def save_checkpoint(folder: RunFolder, state: dict[str, Any]) -> None:
     latest, previous = folder.checkpoint_files
-    spare = previous if latest.exists() and zipfile.is_zipfile(latest) else None
-    with atomic(latest, keep_old_as=spare) as stream:
+    backup = previous if latest.exists() and zipfile.is_zipfile(latest) else None
+    with atomic(latest, keep_old_as=backup) as stream:
         try:
             torch.save({"format": FORMAT} | state, stream)
-        except RuntimeError as error:  # torch buries the cause, such as a full disk
+        except RuntimeError as error:  # torch hides the OSError, such as a full disk
             raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
 
 
 def load_checkpoint(folder: RunFolder) -> dict[str, Any] | None:
-    """The latest one that is whole. A run that has only damaged ones is not started afresh."""
+    """The latest undamaged checkpoint, or `None` for a new run. Fails if all are damaged."""
     files = [file for file in folder.checkpoint_files if file.exists()]
     for file in files:
         if (state := _read(file)) is not None:

@@ -1,4 +1,4 @@
-"""Taking a run from its last checkpoint to its last step."""
+"""The training loop: it resumes, steps, logs, evaluates and saves checkpoints."""
 
 import time
 from collections.abc import Callable
@@ -9,8 +9,8 @@ from semibench.training.checkpoints import load_checkpoint, save_checkpoint
 from semibench.training.run_log import RunLog
 from semibench.training.trainer import Trainer
 
-FEWEST_LOG_POINTS = 50
-LONGEST_LOG_INTERVAL = 256
+MIN_LOG_POINTS = 50
+MAX_LOG_INTERVAL = 256
 HEARTBEAT_SECONDS = 10
 
 
@@ -27,7 +27,7 @@ def run_loop(
     run_log = _resume(trainer, folder, sources)
     if process_group.is_main:
         folder.restart_history(run_log.history)
-    log_every = min(max(steps // FEWEST_LOG_POINTS, 1), LONGEST_LOG_INTERVAL)
+    log_every = min(max(steps // MIN_LOG_POINTS, 1), MAX_LOG_INTERVAL)
     evaluations = {steps * number // evaluation_count for number in range(1, evaluation_count + 1)}
     first_step = trainer.steps_done + 1
     saved_at = heartbeat_at = time.monotonic()
@@ -51,8 +51,8 @@ def run_loop(
         stopping = step < steps and process_group.any(should_stop())
         if process_group.is_main and step < steps:
             if stopping or now - saved_at >= checkpoint_seconds:
-                run_log.check_finite(step)  # or a ruined model would replace a good one
-                state = {"trainer": trainer.state_dict(), "progress": run_log.state_dict()}
+                run_log.check_finite(step)  # so that a diverged model never replaces a good one
+                state = {"trainer": trainer.state_dict(), "progress": vars(run_log)}
                 save_checkpoint(folder, state | {"sources": sources})
                 saved_at = time.monotonic()
             if stopping or now - heartbeat_at >= HEARTBEAT_SECONDS:

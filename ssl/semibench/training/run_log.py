@@ -1,9 +1,8 @@
-"""What a run has observed so far: its curves, its predictions and its best checkpoint."""
+"""A run's results so far: its curves, its predictions and its best checkpoint."""
 
-import dataclasses
 import math
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -22,7 +21,7 @@ def _diverged(what: str, step: int) -> Diverged:
 
 @dataclass
 class RunLog:
-    """Holds only tensors and plain values, so that reading a checkpoint runs no code."""
+    """Its fields are saved in checkpoints. They hold only plain data, so loading runs no code."""
 
     seconds: float = 0.0
     history: list[Point] = field(default_factory=list)
@@ -71,7 +70,10 @@ class RunLog:
         return point
 
     def evaluate(self, trainer: Trainer) -> Point:
-        """Store test predictions. Select by validation error, earliest first, or else the last."""
+        """Store test predictions, and select this step if its validation error is the lowest yet.
+
+        Without a validation set, the last step is selected.
+        """
         split, step = trainer.context.split, trainer.steps_done
         probabilities, novelty = (each.cpu() for each in trainer.predict_with_novelty(split.test))
         if not probabilities.isfinite().all():
@@ -110,9 +112,6 @@ class RunLog:
             steps=torch.tensor(self.evaluated_steps).numpy(),
             classes=torch.stack(self.test_classes).numpy(),
         )
-
-    def state_dict(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
 
 
 def evaluated_weights(trainer: Trainer) -> dict[str, Tensor]:

@@ -1,10 +1,10 @@
-"""The cheap baselines: heads that are solved for on frozen features, in place of training."""
+"""The cheap baselines: linear heads fitted to frozen features, without the training loop."""
 
 from semibench.algorithms.base import Algorithm
 
 
 class Shallow(Algorithm):
-    """Stands for the property of `methods.ShallowMethods` that has its name."""
+    """Registers a name. The property of that name in `methods.ShallowMethods` does the fitting."""
 
     trains = False
 

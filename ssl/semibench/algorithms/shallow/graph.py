@@ -1,4 +1,4 @@
-"""The graph of nearest neighbours, and spreading beliefs over it."""
+"""The graph of nearest neighbours, and label spreading over it."""
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from semibench.data.store import Floats
 NEIGHBOURS = 8
 # Neighbours are looked for among this many examples, so that time grows only linearly beyond.
 MOST_ANCHORS = 20_000
-# How much of a belief comes from the neighbours. It reaches about 1 / (1 − share) edges far.
+# α: the share of a node's scores that comes from its neighbours. They travel ~1 / (1 − α) edges.
 NEIGHBOURS_SHARE = 0.75
 ROUNDS = 20
 
@@ -31,6 +31,6 @@ def spread(graph: sparse.csr_array, beliefs: Floats) -> Floats:
     scale = (graph.sum(1)[:, None] + 1e-9) ** -0.5
     result = beliefs
     for _ in range(ROUNDS):
-        heard = scale * (graph @ (scale * result))
-        result = NEIGHBOURS_SHARE * heard + (1 - NEIGHBOURS_SHARE) * beliefs
+        from_neighbours = scale * (graph @ (scale * result))
+        result = NEIGHBOURS_SHARE * from_neighbours + (1 - NEIGHBOURS_SHARE) * beliefs
     return result

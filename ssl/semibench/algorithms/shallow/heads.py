@@ -52,10 +52,8 @@ def logistic(features: Floats, labels: Rows, weights: Floats, classes: int, pena
         model = LogisticRegression(max_iter=MOST_ITERATIONS)
         # Scaling the examples' weights has the same effect as setting C.
         model.fit(features, labels, strength * weights / weights.sum())
-    head.weight[present], head.bias[present] = (
-        shares[:, None] * model.coef_,
-        shares * model.intercept_,
-    )
+    head.weight[present] = shares[:, None] * model.coef_
+    head.bias[present] = shares * model.intercept_
     return head
 
 

@@ -13,11 +13,11 @@ from semibench.data.store import Floats, Rows
 # A head learns hardly anything from more unlabelled examples than this.
 MOST_UNLABELLED = 10_000
 PROBE_PENALTY, SPREADING_PENALTY, SELF_TRAINING_PENALTY = 4e-3, 2e-4, 3e-3
-# How many pseudo-labels a label is worth, in the graph and in fitting a head.
-LABEL_VOICE, LABEL_WEIGHT = 3, 5
+# The weight of a real label, where a pseudo-label has at most 1: in the graph, and in a head's fit.
+LABEL_WEIGHT_IN_GRAPH, LABEL_WEIGHT = 3, 5
 SELF_TRAINING_ROUNDS = 5
 ALIGNMENT_ROUNDS = 15
-# At 1 the pool would be forced into the labelled set's class shares, which a skewed pool lacks.
+# The strength of alignment. 1 would force the labelled set's class shares even on a skewed pool.
 ALIGNMENT = 0.5
 
 
@@ -40,18 +40,18 @@ class ShallowMethods:
 
     @cached_property
     def label_spreading(self) -> Head:
-        """Spreading the probe's beliefs, not labels alone, helps examples far from any label."""
+        """Spreads the probe's predictions too, which helps examples far from any label."""
         beliefs = self.linear_probe.probabilities(self.features)
-        beliefs[: len(self.labels)] = LABEL_VOICE * np.eye(self.classes)[self.labels]
+        beliefs[: len(self.labels)] = LABEL_WEIGHT_IN_GRAPH * np.eye(self.classes)[self.labels]
         graph = neighbour_graph(self.features) if self.known_graph is None else self.known_graph
-        labels, weights = self._pseudo_labels(spread(graph, beliefs), caution=1)
+        labels, weights = self._pseudo_labels(spread(graph, beliefs), power=1)
         return logistic(self.features, labels, weights, self.classes, SPREADING_PENALTY)
 
     @cached_property
     def self_training(self) -> Head:
         head = self.linear_probe
         for _ in range(SELF_TRAINING_ROUNDS):
-            labels, weights = self._pseudo_labels(head.probabilities(self.features), caution=2)
+            labels, weights = self._pseudo_labels(head.probabilities(self.features), power=2)
             head = least_squares(
                 self.features, labels, weights, self.classes, SELF_TRAINING_PENALTY
             )
@@ -66,11 +66,11 @@ class ShallowMethods:
     def _counts(self) -> Floats:
         return np.bincount(self.labels, minlength=self.classes).astype(np.float32)
 
-    def _pseudo_labels(self, beliefs: Floats, caution: int) -> tuple[Rows, Floats]:
-        """A row weighs (1 − second belief / first)^caution, and more if its class is small."""
+    def _pseudo_labels(self, beliefs: Floats, power: int) -> tuple[Rows, Floats]:
+        """A row's weight is (1 − p_second / p_best)^power, and greater if its class is small."""
         aligned = align(beliefs, self._counts / self._counts.sum())
         second, first = np.partition(aligned, -2, 1)[:, -2:].T
-        labels, weights = aligned.argmax(1), (1 - second / first) ** caution
+        labels, weights = aligned.argmax(1), (1 - second / first) ** power
         labels[: len(self.labels)], weights[: len(self.labels)] = self.labels, LABEL_WEIGHT
         sizes = np.bincount(labels, weights).astype(np.float32).clip(min=1)
         return labels, weights * sizes[labels] ** -0.75
