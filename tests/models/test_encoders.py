@@ -101,19 +101,12 @@ def test_frozen_layers_stay_as_they_are(write_study, workspace):
     ]
 
 
-def test_plain_attention_computes_the_same_features(write_study, workspace):
-    trainer = trainer_for(write_study("timm"), workspace)
-    fused = features(trainer, range(4))
-    trainer.network.encoder.adapt_to_cpu_bfloat16()
-    torch.testing.assert_close(features(trainer, range(4)), fused)
-
-
 def test_audio_is_masked_in_training_as_the_library_would(write_study, workspace):
     encoder = trainer_for(write_study("audio"), workspace).network.encoder
     encoder.model.config.update({"mask_feature_prob": 0.3, "mask_feature_length": 2})
     states = torch.randn(3, 40, 16)
     np.random.seed(0)
-    (ours,) = encoder._mask_spans(None, (states,))
+    ours = encoder._mask_spans(states)
     np.random.seed(0)
     encoder.model.config.apply_spec_augment = True
     assert ours.equal(encoder.model._mask_hidden_states(states.clone()))
@@ -123,7 +116,7 @@ def test_audio_is_masked_in_training_as_the_library_would(write_study, workspace
 def test_most_of_a_short_clip_is_left_unmasked(write_study, workspace):
     encoder = trainer_for(write_study("audio"), workspace).network.encoder
     states = torch.randn(8, 24, 16)
-    masked = [(encoder._mask_spans(None, (states,))[0] != states).float().mean() for _ in range(50)]
+    masked = [(encoder._mask_spans(states) != states).float().mean() for _ in range(50)]
     assert np.mean(masked) < 0.15
 
 

@@ -5,11 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.models.bert.modeling_bert import eager_attention_forward
+
+from semibench.models.patches import bert_eager_attention
 
 BERT_LIKE = ("bert", "distilbert", "roberta", "xlm-roberta")
 ATTENTION = "semibench_packed"
+EAGER, FUSED = bert_eager_attention(), AttentionInterface()["sdpa"]
 
 
 def packed_means(model: Any, embedded: Tensor, mask: Tensor) -> Tensor:
@@ -42,7 +43,7 @@ def _attend(
     on_cpu = query.device.type == "cpu"
     # On a CPU, the fused kernel is slow in bfloat16, and has no dropout.
     is_plain = on_cpu and (query.dtype == torch.bfloat16 or options.get("dropout"))
-    attend: Any = eager_attention_forward if is_plain else sdpa_attention_forward
+    attend = EAGER if is_plain else FUSED
     if lengths is None:
         mask = None if mask is None else mask.to(query.dtype)
         return attend(module, query, key, value, mask, **options)[0], None

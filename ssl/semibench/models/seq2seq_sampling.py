@@ -1,14 +1,14 @@
 """Sampling from a sequence-to-sequence model, with no work for the texts that have ended."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.cache_utils import Cache, DynamicLayer, EncoderDecoderCache
+from transformers import Cache, EncoderDecoderCache
 
 from semibench.data.batches import Inputs
+from semibench.models.patches import preallocated_cache
 
 
 def sample(model: Any, source: Inputs, draws: Tensor, limits: Tensor, temperature: float) -> Tensor:
@@ -50,8 +50,7 @@ def _decode(
     tokens = input_ids.new_full((count, 1 + steps), generation_config.pad_token_id)
     tokens[:, :1] = input_ids
     encoded, mask = state["encoder_outputs"], state["attention_mask"].clone()
-    kinds: list[Any] = [partial(_RoomyLayer, room) for room in (steps, mask.shape[1])]
-    caches: list[Any] = [Cache(layer_class_to_replicate=each) for each in kinds]
+    caches = [preallocated_cache(steps), preallocated_cache(mask.shape[1])]
     # The argument's name depends on the library's version.
     (name,) = (key for key, value in state.items() if isinstance(value, Cache))
     cache = {name: EncoderDecoderCache(*caches)}
@@ -72,14 +71,18 @@ def _decode(
         if left < len(rows):
             # The last rows fill the gaps, so that the others stay where they are.
             gaps, fillers = ended[:left].nonzero()[:, 0], left + (~ended[left:]).nonzero()[:, 0]
-            for tensor in (rows, mask):
-                tensor[gaps] = tensor[fillers]
-            rows, mask = rows[:left], mask[:left]
+            rows, mask = (_compacted(each, gaps, fillers, left) for each in (rows, mask))
             # The cache has all that was read from these, so only their shape still counts.
             encoded.last_hidden_state = encoded.last_hidden_state[:left]
             for layer in (layer for each in caches for layer in each.layers):
-                layer.shrink(gaps, fillers, left)
+                layer.keys = _compacted(layer.keys, gaps, fillers, left)
+                layer.values = _compacted(layer.values, gaps, fillers, left)
     return tokens
+
+
+def _compacted(tensor: Tensor, gaps: Tensor, fillers: Tensor, rows_left: int) -> Tensor:
+    tensor[gaps] = tensor[fillers]
+    return tensor[:rows_left]
 
 
 def quantiles(scores: Tensor, draws: Tensor) -> Tensor:
@@ -87,32 +90,3 @@ def quantiles(scores: Tensor, draws: Tensor) -> Tensor:
     totals = scores.softmax(1).cumsum(1)
     # The first total that reaches a value in (0, all] is never that of a word without a chance.
     return torch.searchsorted(totals, (1 - draws[:, None]) * totals[:, -1:])[:, 0]
-
-
-class _RoomyLayer(DynamicLayer):
-    """Keys and values [B, heads, L, d] with room to grow. The library's copies them every step."""
-
-    keys: Tensor
-    values: Tensor
-
-    def __init__(self, room: int) -> None:
-        DynamicLayer.__init__(self)
-        self._room = room
-        self._buffers: Sequence[Tensor] = ()
-
-    def update(
-        self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any
-    ) -> tuple[Tensor, Tensor]:
-        new, (rows, heads, added) = (key_states, value_states), key_states.shape[:3]
-        if not self.is_initialized:
-            self.lazy_initialization(*new)
-            self._buffers = [each.new_empty(rows, heads, self._room, each.shape[3]) for each in new]
-        length = self.get_seq_length() + added
-        self.keys, self.values = (each[:rows, :, :length] for each in self._buffers)
-        self.keys[:, :, -added:], self.values[:, :, -added:] = new
-        return self.keys, self.values
-
-    def shrink(self, gaps: Tensor, fillers: Tensor, left: int) -> None:
-        for states in (self.keys, self.values):
-            states[gaps] = states[fillers]
-        self.keys, self.values = self.keys[:left], self.values[:left]

@@ -7,15 +7,13 @@ import timm
 from safetensors.torch import load_file
 from timm.layers.pos_embed import resample_abs_pos_embed
 from timm.models import get_pretrained_cfg, group_parameters
-from timm.models._hub import load_model_config_from_path
-from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
 from semibench.common.errors import UserError, unknown
 from semibench.data.batches import Inputs
+from semibench.models import patches
 from semibench.models.encoder import ImageEncoder
 from semibench.models.pretrained_weights import WEIGHTS_FILE, load_strictly
-from semibench.models.shortcuts import add_undropped, class_token_only
 from semibench.study.settings.backbone import TimmSpec
 
 
@@ -44,21 +42,11 @@ def _load_checkpoint(model: Any, spec: TimmSpec, folder: Path) -> None:
     load_strictly(model, tensors, folder, spec.missing_weights, spec.unused_weights)
 
 
-class SparingBlock(Block):
-    def forward(self, x: Tensor, *arguments: Any, **options: Any) -> Tensor:
-        dropped = getattr(self.drop_path1, "drop_prob", 0)
-        # On a GPU, finding the rows would make the host wait.
-        if not (self.training and dropped and x.device.type == "cpu"):
-            return super().forward(x, *arguments, **options)
-        x = add_undropped(x, lambda rows: self.ls1(self.attn(self.norm1(rows))), dropped)
-        return add_undropped(x, lambda rows: self.ls2(self.mlp(self.norm2(rows))), dropped)
-
-
 class TimmEncoder(ImageEncoder):
     def __init__(self, spec: TimmSpec, weights: Path | None, stored_size: int) -> None:
         if not spec.architecture:
             assert weights
-            config = load_model_config_from_path(weights)[0]
+            config = patches.timm_pretrained_config(weights)
             size = spec.image_size or config["input_size"][-1]
         else:
             config = vars(get_pretrained_cfg(str(spec.architecture), allow_unregistered=False))
@@ -77,13 +65,7 @@ class TimmEncoder(ImageEncoder):
             raise UserError(f"timm cannot build {spec.name}: {error}") from error
         if spec.architecture and weights:
             _load_checkpoint(model, spec, weights)
-        if type(model) is VisionTransformer and all(type(each) is Block for each in model.blocks):
-            for block in model.blocks:
-                block.__class__ = SparingBlock
-            if model.global_pool == "token":
-                model.get_submodule(
-                    f"blocks.{len(model.blocks) - 1}.norm2"
-                ).register_forward_pre_hook(class_token_only)
+        patches.skip_timm_patch_tokens(model)
         self.model = model
         self.width = model.head_hidden_size
 
@@ -96,9 +78,7 @@ class TimmEncoder(ImageEncoder):
 
     def adapt_to_cpu_bfloat16(self) -> None:
         # PyTorch's fused CPU attention is slower than plain bfloat16 matrix products.
-        for module in self.model.modules():
-            if hasattr(module, "fused_attn"):
-                module.fused_attn = False
+        patches.unfuse_timm_attention(self.model)
 
     def layers(self) -> list[list[nn.Parameter]]:
         if not hasattr(self.model, "group_matcher"):

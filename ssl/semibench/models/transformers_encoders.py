@@ -8,19 +8,17 @@ from PIL import Image
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoFeatureExtractor, AutoModel, AutoTokenizer
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
-from transformers.models.wav2vec2.modeling_wav2vec2 import _compute_mask_indices
 
 from semibench.common.errors import UserError, unknown
 from semibench.data.batches import Inputs, send
 from semibench.data.store import SAMPLE_RATE
-from semibench.models.audio_shortcuts import shorten_convolutions
+from semibench.models import patches
+from semibench.models.audio_convolutions import speed_up_convolutions
 from semibench.models.encoder import Encoder, ImageEncoder
 from semibench.models.packing import ATTENTION, BERT_LIKE, packed_means
-from semibench.models.shortcuts import class_token_only
 from semibench.models.transformers_loading import load_pretrained
 from semibench.study.settings.backbone import TransformersSpec
 
-NORM_BEFORE_MLP = {"dinov2": ".norm2", "vit": ".layernorm_after"}
 INPUT_NAMES = {"text": "input_ids", "audio": "input_values", "image": "pixel_values"}
 # Parts that checkpoints of other tasks leave out, and that carry nothing pretrained here:
 # the pooler is never run, and the embedding of masked audio frames is learnt with the task.
@@ -77,8 +75,7 @@ class TransformersEncoder(Encoder):
 
     def adapt_to_cpu_bfloat16(self) -> None:
         # PyTorch's fused CPU attention is slower than plain bfloat16 matrix products.
-        if self.model.config._attn_implementation == "sdpa":
-            self.model.set_attn_implementation("eager")
+        patches.unfuse_transformers_attention(self.model)
 
 
 def _masked_mean(states: Tensor, mask: Tensor) -> Tensor:
@@ -153,10 +150,8 @@ class AudioEncoder(TransformersEncoder):
         self._normalises = extractor.do_normalize
         self._takes_mask = extractor.return_attention_mask
         if model.config.apply_spec_augment:
-            model.config.apply_spec_augment = False
-            model.encoder.register_forward_pre_hook(self._mask_spans)
-        # Otherwise the model asks for the gradient of the waveform in every step.
-        model.feature_extractor._requires_grad = False
+            patches.replace_spec_augment(model, self._mask_spans)
+        patches.skip_waveform_gradient(model)
 
     def embed(self, inputs: Inputs) -> Inputs:
         assert inputs.mask is not None
@@ -171,7 +166,7 @@ class AudioEncoder(TransformersEncoder):
         assert embedded.mask is not None
         mask = embedded.mask.long() if self._takes_mask else None
         states = self.model(embedded.values, attention_mask=mask).last_hidden_state
-        frames = self.model._get_feat_extract_output_lengths(embedded.mask.sum(1, keepdim=True))
+        frames = patches.audio_frame_counts(self.model, embedded.mask.sum(1, keepdim=True))
         real = torch.arange(states.shape[1], device=states.device) < frames.clamp(min=1)
         return _masked_mean(states, real)
 
@@ -180,12 +175,12 @@ class AudioEncoder(TransformersEncoder):
         return [self.model.feature_extractor, *self._blocks()]
 
     def adapt_to_cpu_float32(self) -> None:
-        shorten_convolutions(self.model)
+        speed_up_convolutions(self.model)
 
-    def _mask_spans(self, _: nn.Module, arguments: tuple[Tensor]) -> tuple[Tensor]:
+    def _mask_spans(self, states: Tensor) -> Tensor:
         """The checkpoint's SpecAugment. The model's own waits for the device, and fails on clips
         that are shorter than one span."""
-        (states,), config = arguments, self.model.config
+        config = self.model.config
         for axis, kind in ((1, "time"), (2, "feature")):
             share, length, fewest = (
                 getattr(config, f"mask_{kind}_{name}") for name in ("prob", "length", "min_masks")
@@ -194,10 +189,10 @@ class AudioEncoder(TransformersEncoder):
                 shape = (len(states), states.shape[axis])
                 if 2 * fewest * length > states.shape[axis]:
                     fewest = 0  # meant for sentences, the minimum would hide most of a word
-                spans = _compute_mask_indices(shape, share, length, min_masks=fewest)
+                spans = patches.spec_augment_mask(shape, share, length, fewest)
                 filler = self.model.masked_spec_embed.to(states.dtype) if axis == 1 else 0
                 states = torch.where(send(spans, states.device).unsqueeze(3 - axis), filler, states)
-        return (states,)
+        return states
 
 
 class VisionEncoder(ImageEncoder, TransformersEncoder):
@@ -212,9 +207,7 @@ class VisionEncoder(ImageEncoder, TransformersEncoder):
         self._options = {"interpolate_pos_encoding": True} if self.size != own_size else {}
         if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide most patches
             model.config.mask_ratio = 0.0
-        if norm := NORM_BEFORE_MLP.get(model.config.model_type):
-            *_, last = (each for name, each in model.named_modules() if name.endswith(norm))
-            last.register_forward_pre_hook(class_token_only)
+        patches.skip_transformers_patch_tokens(model)
         blank = torch.zeros(1, 3, size or own_size, size or own_size)
         with torch.no_grad():
             self.width = self.eval()(Inputs(blank)).shape[1]

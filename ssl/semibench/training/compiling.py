@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from semibench.models.encoder import Encoder
+from semibench.models.patches import compiling_backward_with_forward, replace_forward
 from semibench.training.fast_paths import FastPaths
 
 
@@ -17,16 +18,14 @@ def compile_training_passes(encoder: Encoder, paths: FastPaths) -> None:
 
 
 def _compile(module: nn.Module, paths: FastPaths) -> None:
-    from torch._functorch import config  # slow to import
-
     plain = module.forward
     compiled = torch.compile(plain)
 
     def forward(*arguments: Any, **options: Any) -> Any:
         if module.training and not paths.has_failed("compile"):
             # Or a failure in the backward pass would come when the step is half done.
-            with paths.attempt("compile"), config.patch(force_non_lazy_backward_lowering=True):
+            with paths.attempt("compile"), compiling_backward_with_forward():
                 return compiled(*arguments, **options)
         return plain(*arguments, **options)
 
-    module.forward = forward
+    replace_forward(module, forward)

@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from semibench.models.patches import stop_allocating_to_pool
+
 # The same kernels run on both paths, but some add in no fixed order, and bfloat16 has 8 bits.
 TOLERANCE = 0.02
 
@@ -68,7 +70,7 @@ def capture(compute: Compute, arguments: tuple[Tensor, ...], pool: Pool) -> Comp
     except RuntimeError:
         generator.graphsafe_set_state(state)
         with contextlib.suppress(RuntimeError):
-            torch._C._cuda_endAllocateToPool(stream.device.index, pool)
+            stop_allocating_to_pool(stream.device.index, pool)
         raise
     finally:
         if collects:

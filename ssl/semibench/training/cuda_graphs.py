@@ -14,10 +14,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils import _pytree as pytree
 
 from semibench.common.errors import UserError
-from semibench.data.batches import Inputs
+from semibench.models.patches import replace_forward, tree_flatten, tree_unflatten
 from semibench.training.cuda_graph_capture import Compute, Pass, Pool, record
 from semibench.training.fast_paths import FastPaths
 from semibench.training.step import batch_norms
@@ -26,10 +25,6 @@ from semibench.training.trainer import Trainer
 # Recording costs as much as several passes, so a kind of pass must first show that it recurs.
 PLAIN_PASSES = 3
 TWICE = "the algorithm differentiates a pass twice"
-
-pytree.register_pytree_node(
-    Inputs, lambda inputs: ([inputs.values, inputs.mask], None), lambda parts, _: Inputs(*parts)
-)
 
 
 def can_replay(trainer: Trainer) -> bool:
@@ -45,12 +40,12 @@ def replaying(trainer: Trainer, paths: FastPaths) -> Iterator[None]:
     parts = [GraphedModule(module) for each in networks for module in each.encoder.replayable()]
     replays = Replays(trainer, paths)
     for part in parts:
-        part.module.forward = partial(replays.run, part)
+        replace_forward(part.module, partial(replays.run, part))
     try:
         yield
     finally:
         for part in parts:
-            part.module.forward = part.plain
+            replace_forward(part.module, part.plain)
         replays.free()
 
 
@@ -74,7 +69,7 @@ class GraphedModule(nn.Module):
             tuple(norm.track_running_stats for norm in self._norms),
         )
 
-    def as_pass(self, leaves: list[Any], structure: pytree.TreeSpec) -> Pass:
+    def as_pass(self, leaves: list[Any], structure: Any) -> Pass:
         inputs = [each for each in leaves if isinstance(each, Tensor)]
         precision = _present_precision(inputs[0].device)
 
@@ -84,7 +79,7 @@ class GraphedModule(nn.Module):
             weights = dict(zip(self._learning, remaining, strict=True))
             with precision():
                 output: Tensor = torch.func.functional_call(
-                    self, weights, *pytree.tree_unflatten(filled, structure)
+                    self, weights, *tree_unflatten(filled, structure)
                 )
             return output
 
@@ -107,7 +102,7 @@ class Replays:
             self._begin_step()
         if self._paths.has_failed("cuda_graphs") or not part.module.training:
             return part.plain(*arguments, **options)
-        leaves, structure = pytree.tree_flatten((arguments, options))
+        leaves, structure = tree_flatten((arguments, options))
         # A pass's activations must last until the backward pass, so each of a step's has its own.
         use = part, torch.is_grad_enabled()
         self._turns[use] += 1

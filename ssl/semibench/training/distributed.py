@@ -14,12 +14,12 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, distributed, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from semibench.common.errors import UserError
 from semibench.data.batches import Inputs
 from semibench.data.store import Rows
 from semibench.models.network import Network, Output
+from semibench.models.patches import BatchNorm
 
 # The others wait while the leader waits for a run's lock. torchrun ends them all if one dies.
 PATIENCE = timedelta(days=30)
@@ -80,7 +80,7 @@ class ProcessGroup:
         return lambda rows: self.gather(take(rows[self.own_rows(len(rows)).numpy()]), len(rows))
 
     def share_batch_norm(self, network: Network, device: torch.device) -> None:
-        if self.size > 1 and any(isinstance(each, _BatchNorm) for each in network.modules()):
+        if self.size > 1 and any(isinstance(each, BatchNorm) for each in network.modules()):
             if device.type != "cuda":
                 raise UserError("batch norm can span several processes only on GPUs")
             from timm.layers.norm_act import convert_sync_batchnorm  # also knows timm's own kinds

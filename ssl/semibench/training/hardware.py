@@ -165,4 +165,5 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether bfloat16 is computed by the hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.get_device_properties(device).major >= 8)  # Ampere and later
-    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

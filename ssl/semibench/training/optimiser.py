@@ -6,9 +6,11 @@ import math
 
 import torch
 from torch import nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from semibench.common.errors import UserError
 from semibench.models.network import Network
+from semibench.models.patches import copy_all
 from semibench.study.settings.training import Training
 
 # Vision transformers' tokens and positions have several dimensions, but act like biases.
@@ -71,7 +73,7 @@ class WeightAverage:
 
     def __init__(self, followed: Network, decay: float) -> None:
         self.network = copy.deepcopy(followed).requires_grad_(False)
-        self._decay = decay
+        self._move_towards = get_ema_multi_avg_fn(decay)
         pairs = zip(self.network.parameters(), followed.parameters(), strict=True)
         trained = [(own, other) for own, other in pairs if other.requires_grad]
         self._weights, self._followed_weights = map(list, zip(*trained, strict=True))
@@ -80,6 +82,6 @@ class WeightAverage:
 
     @torch.no_grad()
     def update(self) -> None:
-        torch._foreach_lerp_(self._weights, self._followed_weights, 1 - self._decay)
+        self._move_towards(self._weights, self._followed_weights, None)
         if self._buffers:
-            torch._foreach_copy_(self._buffers, self._followed_buffers)
+            copy_all(self._buffers, self._followed_buffers)

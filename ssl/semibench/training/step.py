@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from semibench.algorithms.base import Passes, Targets
 from semibench.augment.prefetch import Prefetcher
@@ -18,6 +17,7 @@ from semibench.data.splits import Split
 from semibench.data.store import Rows
 from semibench.models.dropout import QuickDropout
 from semibench.models.network import Network, Output
+from semibench.models.patches import BatchNorm
 from semibench.training.hardware import Hardware
 
 
@@ -29,7 +29,7 @@ class StepContext:
     teacher: Network
     evaluated: Network
     # The batch norms of them all, which make a row's output depend on the rest of its batch.
-    batch_norms: Sequence[_BatchNorm]
+    batch_norms: Sequence[BatchNorm]
     views: Views
     prefetcher: Prefetcher
     split: Split
@@ -41,8 +41,8 @@ class StepContext:
     seed: int
 
 
-def batch_norms(module: nn.Module) -> list[_BatchNorm]:
-    return [each for each in module.modules() if isinstance(each, _BatchNorm)]
+def batch_norms(module: nn.Module) -> list[BatchNorm]:
+    return [each for each in module.modules() if isinstance(each, BatchNorm)]
 
 
 @contextmanager
@@ -182,7 +182,7 @@ def _spread(values: Tensor, rows: Tensor, size: int) -> Tensor:
 
 
 @contextmanager
-def _statistics_left_alone(norms: Sequence[_BatchNorm]) -> Iterator[None]:
+def _statistics_left_alone(norms: Sequence[BatchNorm]) -> Iterator[None]:
     # SyncBatchNorm's kernel takes bfloat16 only with running statistics, so it moves them by zero.
     changes = [
         (norm, "momentum", 0.0)

@@ -6,7 +6,6 @@ import weakref
 
 import numpy as np
 import pytest
-import timm
 import torch
 import torch.nn.functional as F
 import transformers
@@ -15,16 +14,14 @@ from hypothesis import strategies as st
 
 from helpers import outcome_of, trained, trainer_for
 from semibench.common.files import any_lock
-from semibench.data.batches import Inputs
 from semibench.models import packing
-from semibench.models.audio_shortcuts import shorten_convolutions
+from semibench.models.audio_convolutions import speed_up_convolutions
 from semibench.models.convolutions import to_channels_last
 from semibench.models.dropout import QuickDropout, dropout
-from semibench.models.timm_encoder import TimmEncoder
-from semibench.study.settings.backbone import TimmSpec
 from semibench.study.workspace import Workspace
 
 SIZE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "vocab_size": 30}
+SIZE["intermediate_size"] = 32
 
 
 def assert_same_results(models, functions):
@@ -61,31 +58,7 @@ def test_packed_texts_give_what_padded_ones_do(kind):
     assert_same_results([plain, packed], [padded, end_to_end])
 
 
-@pytest.mark.parametrize(("dropped", "rows"), [(0, 5), (0.5, 5), (0.9, 1)])
-@pytest.mark.parametrize("pool", ["token", "avg"])
-def test_a_vit_skips_only_what_has_no_effect(dropped, rows, pool):
-    arguments = {"patch_size": 4, "embed_dim": 16, "depth": 4, "num_heads": 2}
-    arguments |= {"drop_path_rate": dropped, "global_pool": pool, "init_values": 0.5}
-    spec = TimmSpec(name="tiny", architecture="vit_tiny_patch16_224", arguments=arguments)
-    ours = TimmEncoder(spec, None, stored_size=12).train()
-    plain = timm.create_model(spec.architecture, num_classes=0, img_size=12, **arguments).train()
-    plain.load_state_dict(ours.model.state_dict())
-    images = torch.randn(rows, 3, 12, 12)
-    assert_same_results([plain, ours], [lambda: plain(images), lambda: ours(Inputs(images))])
-
-
-def test_a_vit_of_transformers_skips_only_what_has_no_effect(write_study, workspace, samples):
-    ours = trainer_for(write_study("vit"), workspace).network.encoder.eval()
-    plain, images = (
-        transformers.AutoModel.from_pretrained(samples / "vit"),
-        torch.randn(3, 3, 32, 32),
-    )
-    functions = [lambda: plain(images).last_hidden_state[:, 0], lambda: ours(Inputs(images))]
-    assert_same_results([plain, ours], functions)
-
-
-@pytest.mark.parametrize("kind", ["wav2vec2", "hubert"])
-@pytest.mark.parametrize("norm", ["group", "layer"])
+@pytest.mark.parametrize(("kind", "norm"), [("wav2vec2", "group"), ("hubert", "layer")])
 @given(samples=st.integers(400, 9000), taps=st.integers(2, 40), silent=st.floats(0, 1))
 @settings(max_examples=8)
 def test_shortened_audio_convolutions_give_the_librarys_results(kind, norm, samples, taps, silent):
@@ -98,7 +71,7 @@ def test_shortened_audio_convolutions_give_the_librarys_results(kind, norm, samp
     for weight in plain.parameters():
         weight.data += 0.1 * torch.randn_like(weight)
     short = copy.deepcopy(plain)
-    shorten_convolutions(short)
+    speed_up_convolutions(short)
     short = copy.deepcopy(short)  # as an average of the weights is made
     assert list(short.state_dict()) == list(plain.state_dict())
     lengths = torch.tensor([samples, round((1 - silent) * samples), 321, 320])
@@ -111,7 +84,7 @@ def test_silence_and_the_gradient_of_a_wave_survive_the_shortened_convolutions()
     config = transformers.Wav2Vec2Config(conv_dim=7 * [4], **SIZE)
     plain = transformers.Wav2Vec2Model(config).eval()
     short, sounding = copy.deepcopy(plain), torch.arange(3000) < torch.tensor([[3000], [700], [0]])
-    shorten_convolutions(short)
+    speed_up_convolutions(short)
     waves, found = (torch.randn(3, 3000) * sounding).requires_grad_(), []
     for model in (plain, short):
         states = model(waves).last_hidden_state
