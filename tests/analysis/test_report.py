@@ -7,29 +7,63 @@ from sklearn import metrics as sklearn_metrics
 
 from helpers import read_csv, trained
 from semibench.analysis import diagnostics
+from semibench.analysis.exhibits import per_task
+from semibench.analysis.metrics import classification_metrics
 from semibench.analysis.report import write_report
-from semibench.analysis.scores import Scorer, classification_metrics
-from semibench.analysis.statistics import Evidence
+from semibench.analysis.scores import Scorer
+from semibench.analysis.statistics import Gain
 from semibench.data.store import read_truth
 from semibench.study.run_folder import Predictions
+from semibench.study.workspace import Workspace
 
 HOSTILE = "<img src=x onerror=\"document.title='hacked'\"> $x^$ [/b]"
 
 
+STUDY = {
+    "description": HOSTILE,
+    "protocol": "scratch",
+    "dataset": "two_moons",
+    "backbone": {"name": "mlp", "width": 16},
+    "labels": 6,
+    "algorithms": ["supervised", "fixmatch", "vat"],
+    "seeds": [0, 1],
+    "split": {"validation": 20},
+    "training": {"steps": 8, "labelled_batch": 4, "unlabelled_batch": 6, "evaluations": 4},
+    "execution": {"device": "cpu"},
+}
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("reported")
+
+
+@pytest.fixture(scope="module")
+def plan(root):
+    (root / "study.yaml").write_text(json.dumps(STUDY))
+    plan = trained(str(root / "study.yaml"), Workspace(root))
+    write_report(plan, Workspace(root))
+    return plan
+
+
 @pytest.fixture
-def plan(write_study, workspace):
-    algorithms = ["supervised", "fixmatch", "vat"]
-    study = write_study(
-        algorithms=algorithms,
-        seeds=[0, 1],
-        split={"validation": 20},
-        description=HOSTILE,
-    )
-    return trained(study, workspace)
+def workspace(plan, root, tmp_path):
+    """A copy of the trained and reported study."""
+    return Workspace(shutil.copytree(root, tmp_path / "work space"))
 
 
-def test_the_tables_score_the_selected_predictions(plan, workspace):
-    folder = write_report(plan, workspace).parent
+@pytest.fixture
+def folder(plan, workspace):
+    return workspace.results(plan.name)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing takes most of a report's time."""
+    monkeypatch.setattr(per_task, "MOST_TASK_FIGURES", 0)
+
+
+def test_the_tables_score_the_selected_predictions(plan, workspace, folder):
     wrong = {}
     for row in read_csv(folder / "runs.csv"):
         run = workspace.run(row["run"])
@@ -43,11 +77,11 @@ def test_the_tables_score_the_selected_predictions(plan, workspace):
         assert float(row["best_checkpoint_error"]) <= float(row["error"])
         wrong.setdefault(row["algorithm"], []).append(mistakes)
     summary = {row["algorithm"]: row for row in read_csv(folder / "summary.csv")}
-    gain = Evidence.paired(np.array(wrong["supervised"]), np.array(wrong["vat"]))
+    gain = Gain.paired(np.array(wrong["supervised"]), np.array(wrong["vat"]))
     found = [float(summary["vat"][name]) for name in ("mean", "gain", "gain_high")]
     expected = [100 * np.mean(wrong["vat"]), gain.mean, gain.mean + gain.margin()]
     assert found == pytest.approx(expected, abs=1e-4)
-    assert int(summary["vat"]["wins"]) == (gain.gains > 0).sum()
+    assert int(summary["vat"]["wins"]) == (gain.by_seed > 0).sum()
     metrics = json.loads((folder / "metrics.json").read_text())
     assert metrics["two_moons, 6 labels, mlp"]["vat"] == float(summary["vat"]["mean"])
 
@@ -67,24 +101,26 @@ def test_class_metrics_are_scikit_learns():
     assert [found[name] / 100 for name in names] == pytest.approx(expected)
 
 
-def test_a_report_removes_its_own_earlier_files_and_no_others(plan, workspace):
-    folder = write_report(plan, workspace).parent
+def test_a_report_removes_its_own_earlier_files_and_no_others(plan, workspace, folder):
+    assert list(folder.glob("figures/*.png"))
     (folder / "figures/mine.png").write_text("mine")
     shutil.rmtree(workspace.root / "results/runs")
     write_report(plan, workspace)
     assert [file.name for file in (folder / "figures").iterdir()] == ["mine.png"]
 
 
-def test_results_are_the_same_bytes_each_time_and_name_no_folder(plan, workspace):
+def test_results_are_the_same_bytes_each_time_and_name_no_folder(plan, workspace, folder, root):
     def written():
-        folder = write_report(plan, workspace).parent
         return {file: file.read_bytes() for file in folder.rglob("*.*")}
 
     first = written()
+    shutil.rmtree(folder)
+    write_report(plan, workspace)
     assert written() == first
-    assert not any(str(workspace.root).encode() in content for content in first.values())
+    assert not any(str(root).encode() in content for content in first.values())
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_an_algorithm_with_a_failed_seed_gets_no_mean(plan, workspace):
     failed = workspace.run(plan.cells[-1].run)
     failed.result_file.unlink()
@@ -102,6 +138,7 @@ def test_a_report_is_written_when_nothing_has_run(plan, workspace):
     assert "6 of 6 runs have no score" in write_report(plan, workspace).read_text()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_run_on_other_data_is_not_scored(plan, workspace):
     folder = workspace.run(plan.cells[0].run)
     folder.result_file.write_text(
@@ -145,20 +182,21 @@ def test_collapse_is_flagged_and_skew_is_not(truth, predicted, flags):
     assert diagnostics.flags(truth, predicted, []) == flags
 
 
-def test_the_report_flags_an_empty_mask(plan, workspace):
-    page = write_report(plan, workspace)
+def test_the_report_flags_an_empty_mask(folder):
+    page = folder / "report.html"
     flags = {row["algorithm"]: row["flags"] for row in read_csv(page.parent / "summary.csv")}
     assert "mask stayed empty in 2 of 2" in flags["fixmatch"]
     assert "mask" not in flags["vat"] + flags["supervised"]
     assert "mask stayed empty in 2 of 2" in page.read_text()
 
 
-def test_a_good_models_pseudo_labels_score_as_good(write_study, workspace):
+def test_a_good_models_pseudo_labels_score_as_good(workspace):
+    longer = ["labels=100", "training.steps=150", "training.learning_rate=0.03"]
     plan = trained(
-        write_study(labels=100), workspace, "training.steps=300", "training.learning_rate=0.02"
+        str(workspace.root / "study.yaml"), workspace, "algorithms=fixmatch", "seeds=0", *longer
     )
     scorer, (key,) = Scorer(plan, workspace), plan.runs
-    assert scorer.curves(key)["pseudo_label_accuracy"][300] > 90
+    assert scorer.curves(key)["pseudo_label_accuracy"][150] > 90
     assert scorer.score(key).flags == []
 
 

@@ -1,4 +1,4 @@
-"""Curves that show how a run treated the unlabelled data, and flags for when it went wrong."""
+"""A run's training curves, and flags for signs of failure such as collapse to one class."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,12 +8,12 @@ from semibench.study.run_folder import Point, Predictions
 
 Curve = dict[int, float]
 
-# Collapse: the most predicted class has gone this far from the largest true share towards 100%.
+# Collapse: the most predicted class's share is this far from the largest true share towards 100%.
 COLLAPSE = 0.7
-# A class is lost if it gets less than this part of its share. That counts once the lost classes
-# have this share of the test set.
+# A class is lost if it is predicted under LOST times as often as it occurs. The run is flagged if
+# lost classes make up LOST_EXAMPLES of the test set.
 LOST, LOST_EXAMPLES = 0.1, 0.05
-# An empty mask: on average, less than this share of rows counts in the run's second half.
+# An empty mask: on average, under this share of unlabelled rows is used in the run's second half.
 EMPTY_MASK = 0.01
 
 
@@ -41,10 +41,10 @@ def flags(
 ) -> list[str]:
     """From the test set's labels, and what the selected checkpoint predicts for it."""
     found = []
-    due, given = _shares(truth, 0), _shares(predicted, int(truth.max()) + 1)
-    if given.max() > due.max() + COLLAPSE * (1 - due.max()):
+    actual, shares = _shares(truth, 0), _shares(predicted, int(truth.max()) + 1)
+    if shares.max() > actual.max() + COLLAPSE * (1 - actual.max()):
         found.append("collapsed to one class")
-    elif due[given[: len(due)] < LOST * due].sum() >= LOST_EXAMPLES:
+    elif actual[shares[: len(actual)] < LOST * actual].sum() >= LOST_EXAMPLES:
         found.append("lost a class")
     used = [point["unlabelled_used"] for point in history if "unlabelled_used" in point]
     if used and np.mean(used[len(used) // 2 :]) < 100 * EMPTY_MASK:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import matplotlib
 import seaborn as sns
@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from semibench.analysis.ranks import REFERENCES
+from semibench.analysis.ranks import SUPERVISED_ONLY
 from semibench.common.files import atomic
 
 DOTS_PER_INCH = 130
@@ -29,6 +29,9 @@ METADATA: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class SavedFigure:
+    """A figure as the bytes of its PNG and PDF files."""
+
+    subfolder: ClassVar[str] = "figures"
     name: str
     title: str
     files: dict[str, bytes]
@@ -53,7 +56,7 @@ class SavedFigure:
 
 @contextmanager
 def style() -> Iterator[None]:
-    """Names stay text: a dollar sign does not begin a formula."""
+    """Draw figures inside this. A dollar sign in a name then does not begin a formula."""
     own = {"text.parse_math": False, "pdf.fonttype": 42, "axes.titlesize": 10, "grid.color": "0.9"}
     with matplotlib.rc_context(sns.axes_style("whitegrid") | own), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
@@ -61,10 +64,16 @@ def style() -> Iterator[None]:
 
 
 def panels(
-    rows: int, columns: int, width: float = 4.6, height: float = 3.4, **options: Any
+    rows: int,
+    columns: int,
+    width: float = 4.6,
+    height: float = 3.4,
+    margins: tuple[float, float] = (1.6, 0),
+    **options: Any,
 ) -> tuple[Figure, list[list[Axes]]]:
-    """A grid of panels of this size, with room for a legend."""
-    figure = Figure(figsize=(columns * width + 1.6, rows * height), layout="constrained")
+    """A grid of panels, sized in inches. The default margins leave room for a legend."""
+    size = (columns * width + margins[0], rows * height + margins[1])
+    figure = Figure(figsize=size, layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options).tolist()
 
 
@@ -73,10 +82,10 @@ def line_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     names = list(dict.fromkeys(names))
     palette = [sns.color_palette("colorblind")[each] for each in DISTINCT_COLOURS]
     styles = {}
-    for position, name in enumerate(name for name in names if name not in REFERENCES):
+    for position, name in enumerate(name for name in names if name not in SUPERVISED_ONLY):
         round_, colour = divmod(position, len(palette))
         styles[name] = {"color": palette[colour], "linestyle": DASHES[round_ % len(DASHES)]}
-    for name, grey in zip(REFERENCES, ("0.1", "0.6", "0.35"), strict=True):
+    for name, grey in zip(SUPERVISED_ONLY, ("0.1", "0.6", "0.35"), strict=True):
         styles[name] = {"color": grey, "linestyle": ":"}
     return {name: styles[name] for name in names}
 

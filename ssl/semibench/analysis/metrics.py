@@ -1,4 +1,4 @@
-"""What is measured of a run's predictions, in percent."""
+"""Error, precision, recall, F1 and AUROC of a run's predictions, in percent."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,7 +6,7 @@ from scipy import stats
 
 from semibench.data.store import Floats, Rows
 
-TITLES = {
+METRIC_TITLES = {
     "error": "Test error (%)",
     # These are means over the classes, so recall is balanced accuracy.
     "precision": "Precision",
@@ -25,14 +25,14 @@ def classification_metrics(truth: Rows, predicted: NDArray[np.integer]) -> dict[
     """Over the classes that the test set has. One that is never predicted has precision 0."""
     size = max(truth.max(), predicted.max()) + 1
     actual = np.bincount(truth, minlength=size)
-    claimed = np.bincount(predicted, minlength=size)[actual > 0]
+    predictions = np.bincount(predicted, minlength=size)[actual > 0]
     hits = np.bincount(truth[truth == predicted], minlength=size)[actual > 0]
     actual = actual[actual > 0]
     shares = {
         "error": (truth != predicted).mean(),
-        "precision": (hits / claimed.clip(min=1)).mean(),
+        "precision": (hits / predictions.clip(min=1)).mean(),
         "recall": (hits / actual).mean(),
-        "f1": (2 * hits / (actual + claimed)).mean(),
+        "f1": (2 * hits / (actual + predictions)).mean(),
         "balanced_accuracy": (hits / actual).mean(),
     }
     return {name: 100 * float(share) for name, share in shares.items()}
@@ -41,7 +41,7 @@ def classification_metrics(truth: Rows, predicted: NDArray[np.integer]) -> dict[
 def recall_by_size(
     truth: Rows, predicted: NDArray[np.integer], label_counts: Rows
 ) -> dict[str, float]:
-    """The mean recall of the third of the classes with most labels, with fewest, and the rest."""
+    """Mean recall in each third of the classes, ordered by their number of labels."""
     if np.ptp(label_counts) == 0:
         return {}
     order, third = np.argsort(-label_counts, kind="stable"), max(1, len(label_counts) // 3)

@@ -1,4 +1,4 @@
-"""Filling in a report's template, in which all text is escaped."""
+"""Rendering an HTML page from `templates/`, with all text escaped."""
 
 import base64
 from typing import Any
@@ -18,5 +18,5 @@ def render(template: str, **values: Any) -> str:
     )
     filters: dict[str, Any] = {"number": number, "base64": lambda b: base64.b64encode(b).decode()}
     environment.filters.update(filters)
-    environment.tests["sheet"] = lambda item: isinstance(item, TextTable)
+    environment.tests["table"] = lambda item: isinstance(item, TextTable)
     return environment.get_template(f"{template}.html.jinja").render(values)

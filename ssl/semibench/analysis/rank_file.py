@@ -1,4 +1,4 @@
-"""Ranking anyone's table of results."""
+"""`semibench rank`: ranking the algorithms in any CSV file of results."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from semibench.analysis.ranks import REFERENCES, rank_table, rank_test
+from semibench.analysis.ranks import SUPERVISED_ONLY, rank_table, rank_test
 from semibench.common.errors import UserError, look_up
 from semibench.data.sources.table_header import Table, read_rows
 
@@ -17,7 +17,7 @@ REQUIRED = ("dataset", "labels", "algorithm", "mean")
 GROUPS = ("source", "table", "domain", "part", "protocol", "metric")
 # These tell the settings of one dataset apart.
 DETAILS = ("backbone", "variant")
-METRICS = {"error": False, "accuracy": True}
+HIGHER_IS_BETTER = {"error": False, "accuracy": True}
 GAPS = ("", "-", "–", "—", "na", "n/a", "nan", "none")  # noqa: RUF001
 NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?)\s*%?(?:\s*(?:±|\+/?-).*)?")
 
@@ -25,9 +25,10 @@ NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?)\s*%?(?:\s*(?:
 def rank_file(file: Path, higher_is_better: bool = False) -> list[dict[str, Any]]:
     """A row for each algorithm of each group. One that cannot be ranked says what it is missing."""
     groups: dict[tuple[tuple[str, str], ...], dict[str, dict[str, float]]] = defaultdict(dict)
-    spellings: dict[str, str] = {name: name for name in REFERENCES}
+    spellings: dict[str, str] = {name: name for name in SUPERVISED_ONLY}
 
     def spelt(name: str) -> str:
+        """The first spelling seen, ignoring case, spaces and dashes."""
         return spellings.setdefault(re.sub(r"[\s_-]", "", name.casefold()), name)
 
     for line, row in read_rows(Table(file, REQUIRED), REQUIRED, (*GROUPS, *DETAILS)):
@@ -35,14 +36,13 @@ def rank_file(file: Path, higher_is_better: bool = False) -> list[dict[str, Any]
             raise UserError(f"{file}, line {line}: fill in its dataset, labels and algorithm")
         group = tuple((name, spelt(row[name])) for name in GROUPS if name in row)
         labels = re.sub(r"[.,]0$|[\s,.'](?=\d{3}\b)", "", row["labels"])
-        setting = " ".join(
-            map(spelt, filter(None, [row["dataset"], labels, *map(row.get, DETAILS)]))
-        )
+        details = filter(None, [row["dataset"], labels, *map(row.get, DETAILS)])
+        setting = " ".join(map(spelt, details))
         column = groups[group].setdefault(setting, {})
         if (algorithm := spelt(row["algorithm"])) in column:
             raise UserError(
                 f"{file}, line {line}: {algorithm} on {setting} appears twice; average the seeds "
-                "first, or tell unlike results apart with a `protocol` column"
+                "first, or tell the rows apart with a `protocol` column"
             )
         column[algorithm] = _number(row["mean"], f"{file}, line {line}")
     ranked = [
@@ -67,7 +67,7 @@ def _ranked(
     means: pd.DataFrame, metric: str | None, higher_is_better: bool
 ) -> list[dict[str, Any]]:
     if metric and not higher_is_better:
-        higher_is_better = look_up("metric", metric.casefold(), METRICS)
+        higher_is_better = look_up("metric", metric.casefold(), HIGHER_IS_BETTER)
     errors = -means if higher_is_better else means
     table, test = rank_table(errors), rank_test(errors)
     table["mean_error"] = means.mean(axis="columns")
@@ -80,7 +80,10 @@ def _ranked(
         "critical_difference": test and test.critical_difference,
     }
     rows = []
-    for name in [*table.index, *(n for n in means.index if n not in (*table.index, *REFERENCES))]:
+    for name in [
+        *table.index,
+        *(n for n in means.index if n not in (*table.index, *SUPERVISED_ONLY)),
+    ]:
         found = table.reindex([name]).iloc[0]
         numbers = {str(key): None if pd.isna(value) else value for key, value in found.items()}
         missing = list(means.columns[means.loc[name].isna()])

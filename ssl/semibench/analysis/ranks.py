@@ -1,4 +1,4 @@
-"""Ranking algorithms over settings, from a table of mean errors: a row each, a column each."""
+"""Ranking algorithms from their mean errors, with a row per algorithm and a column per setting."""
 
 import math
 from dataclasses import dataclass
@@ -11,19 +11,19 @@ from semibench.analysis.statistics import ALPHA
 
 BASELINE = "supervised"
 # These use no unlabelled data, so they get neither a rank nor a verdict.
-REFERENCES = (BASELINE, "fullysupervised", "linear_probe")
-# Means that differ by less than this many decimals differ only by how they were summed.
+SUPERVISED_ONLY = (BASELINE, "fullysupervised", "linear_probe")
+# Means are rounded to this many decimals, so that floating-point noise cannot break a tie.
 DECIMALS = 9
 
 
-def contenders(errors: pd.DataFrame) -> pd.DataFrame:
-    """The rows that are ranked. One with a gap is not: failures are rarely at random."""
-    return errors.drop(index=list(REFERENCES), errors="ignore").dropna().round(DECIMALS)
+def rankable(errors: pd.DataFrame) -> pd.DataFrame:
+    """The semi-supervised rows without gaps. Runs rarely fail at random, so a gap would bias."""
+    return errors.drop(index=list(SUPERVISED_ONLY), errors="ignore").dropna().round(DECIMALS)
 
 
 def rank_table(errors: pd.DataFrame) -> pd.DataFrame:
-    """USB's summaries of the contenders. Ties share the average of their ranks."""
-    ranked = contenders(errors)
+    """USB's summary columns. Ties share the average of their ranks."""
+    ranked = rankable(errors)
     friedman = ranked.rank().mean(axis="columns")
     table = pd.DataFrame(
         {
@@ -40,8 +40,8 @@ def rank_table(errors: pd.DataFrame) -> pd.DataFrame:
 
 
 def final_ranks(domains: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """Each domain's final ranks among the algorithms that all have, and the spread of those."""
-    first, *others = (contenders(errors).index for errors in domains.values())
+    """Final ranks in each domain, of the algorithms that all domains have, and their range."""
+    first, *others = (rankable(errors).index for errors in domains.values())
     common = [name for name in first if all(name in each for each in others)]
     ranks = pd.DataFrame({k: rank_table(v.loc[common])["final_rank"] for k, v in domains.items()})
     return ranks.assign(spread=ranks.max(axis="columns") - ranks.min(axis="columns"))
@@ -49,14 +49,14 @@ def final_ranks(domains: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class RankTest:
-    """Friedman's test that all algorithms are alike, and Nemenyi's least telling difference."""
+    """Friedman's test that all algorithms are alike, and Nemenyi's critical difference."""
 
     p_value: float
     critical_difference: float
     alpha: float
 
     def groups(self, ranks: "pd.Series[float]") -> list[tuple[float, float]]:
-        """The longest stretches of mean ranks within which no two can be told apart."""
+        """The widest ranges of mean ranks within which no difference is significant."""
         ordered = np.sort(ranks.to_numpy())
         reach = self.critical_difference if self.p_value <= self.alpha else math.inf
         ends = np.searchsorted(ordered, ordered + reach, side="right") - 1
@@ -69,7 +69,7 @@ def is_testable(algorithms: int, settings: int) -> bool:
 
 
 def rank_test(errors: pd.DataFrame, alpha: float = ALPHA) -> RankTest | None:
-    ranked = contenders(errors)
+    ranked = rankable(errors)
     algorithms, settings = ranked.shape
     if not is_testable(algorithms, settings):
         return None

@@ -1,14 +1,14 @@
-"""Everything that is known about a study's runs, for the report's tables and figures to draw on."""
+"""A study's scores, experiments and gains: what each table and figure is made from."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 
-from semibench.analysis.ranks import REFERENCES, is_testable
+from semibench.analysis.experiments import Experiment, experiments_of, grouped
+from semibench.analysis.gains import Gains
+from semibench.analysis.ranks import SUPERVISED_ONLY, is_testable
 from semibench.analysis.scores import Scorer
 from semibench.analysis.statistics import ALPHA
-from semibench.analysis.tables import Comparisons, Entry, entries_of, grouped
 from semibench.study.plan import Plan
-from semibench.study.settings.exhibit import AnyExhibit, Benchmark
+from semibench.study.settings.exhibit import Benchmark
 from semibench.study.workspace import Workspace
 
 
@@ -18,47 +18,35 @@ class Results:
         self.scorer = Scorer(plan, workspace)
         keys = dict.fromkeys(cell.run for cell in plan.cells)
         self.scores = {key: self.scorer.score(key) for key in keys}
-        self.entries = entries_of(plan, self.scores)
-        self.comparisons = Comparisons(self.entries, has_rank_tests=bool(self._rank_tests))
-
-    @cached_property
-    def exhibits(self) -> dict[str, list[AnyExhibit]]:
-        """By chapter, each with its parts spelt out. One that lacks a part is left out."""
-        parts = {cell.part for cell in self.plan.cells}
-        return {
+        self.experiments = experiments_of(plan.cells, self.scores)
+        self.parts = list(dict.fromkeys(cell.part for cell in plan.cells))
+        # By chapter, each with `of` filled in. One is left out if `only` dropped a part it names.
+        self.exhibits = {
             chapter.name: [
-                each if each.of else each.replace(of=[p for p in chapter.parts if p in parts])
+                each.replace(of=each.of or [part for part in chapter.parts if part in self.parts])
                 for each in chapter.exhibits
-                if parts.issuperset(each.of)
+                if set(each.of) <= set(self.parts)
             ]
-            for chapter in self.plan.chapters
+            for chapter in plan.chapters
         }
-
-    def of(self, parts: Sequence[str]) -> list[Entry]:
-        return [entry for entry in self.entries if entry.cell.part in parts]
-
-    @property
-    def rank_alpha(self) -> float:
-        """Each rank test's share of the report's chance of a false claim."""
-        return ALPHA / self.comparisons.kinds / max(1, self._rank_tests)
-
-    @property
-    def benchmarks(self) -> list[Benchmark]:
-        return [e for each in self.exhibits.values() for e in each if isinstance(e, Benchmark)]
-
-    @cached_property
-    def _rank_tests(self) -> int:
-        return sum(
+        exhibits = (each for own in self.exhibits.values() for each in own)
+        self.benchmarks = [each for each in exhibits if isinstance(each, Benchmark)]
+        rank_tests = sum(
             is_testable(
-                len({e.cell.algorithm for e in own} - {*REFERENCES}), len({e.task for e in own})
+                len({e.algorithm for e in own} - {*SUPERVISED_ONLY}), len({e.task for e in own})
             )
             for exhibit in self.benchmarks
             if exhibit.ranks
             for own in grouped(self.of(exhibit.of), "protocol").values()
         )
+        self.gains = Gains(self.experiments, has_rank_tests=bool(rank_tests))
+        # The significance level of each rank test.
+        self.rank_alpha = ALPHA / self.gains.families / max(1, rank_tests)
 
+    def of(self, parts: Sequence[str]) -> list[Experiment]:
+        return [each for each in self.experiments if each.cell.part in parts]
 
-def left_out(entries: Iterable[Entry]) -> list[str]:
-    """The note for a figure that cannot show all that it should."""
-    names = dict.fromkeys(each.cell.algorithm for each in entries if not each.complete)
-    return [f"Left out where runs are missing: {', '.join(names)}."] if names else []
+    def task_title(self, experiment: Experiment) -> str:
+        """With the part's name, if the study has several parts."""
+        prefix = f"{experiment.cell.part}: " if len(self.plan.chapters) > 1 else ""
+        return prefix + experiment.title

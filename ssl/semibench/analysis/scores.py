@@ -1,4 +1,4 @@
-"""Scoring stored predictions. Only here do test labels and hidden labels meet a model's output."""
+"""Scoring runs' saved predictions. No other module compares them with the true labels."""
 
 import base64
 import json
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from semibench.analysis import diagnostics
-from semibench.analysis.metrics import TITLES, auroc, classification_metrics, recall_by_size
+from semibench.analysis.metrics import METRIC_TITLES, auroc, classification_metrics, recall_by_size
 from semibench.common.errors import NewerFormat, UserError
 from semibench.common.files import sealed_digest, verified_digest
 from semibench.data.store import MANIFEST, TRUTH, Rows, read_truth, renumbered
@@ -23,16 +23,16 @@ from semibench.study.run_folder import Predictions, Result
 from semibench.study.status import StudyStatus
 from semibench.study.workspace import Workspace
 
-Status = Literal["done", "failed", "pending", "stale"]
+ScoreStatus = Literal["done", "failed", "pending", "stale"]
 
-# Raise it when metrics or flags change, so that kept scores are computed again.
+# Raise it when metrics or flags change, so that cached scores are computed again.
 VERSION = 2
-METRICS = ["error", "best_checkpoint_error", *list(TITLES)[1:]]
+METRICS = ["error", "best_checkpoint_error", *list(METRIC_TITLES)[1:]]
 
 
 @dataclass(frozen=True)
 class Score:
-    status: Status
+    status: ScoreStatus
     cause: str = ""
     result: Result | None = None
     metrics: dict[str, float] = field(default_factory=dict)
@@ -50,21 +50,21 @@ class Score:
 class Scorer:
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._plan, self._workspace = plan, workspace
-        self._preview = StudyStatus(plan, workspace)
+        self._status = StudyStatus(plan, workspace)
         self._verified, self._sealed = cache(_verified), cache(_sealed)
         self._task_labels = lru_cache(maxsize=8)(_task_labels)
 
     def score(self, key: str) -> Score:
         spec, folder = self._plan.runs[key], self._workspace.run(key)
         if not folder.finished:
-            status, cause, _ = self._preview.standing(key)
+            status, cause, _ = self._status.standing(key)
             return Score("failed" if status == "failed" else "pending", cause or "not trained yet")
         try:
             return self._finished(key, spec, folder.result())
         except NewerFormat as error:
             return Score("pending", str(error))
         except (OSError, ValueError, KeyError, zipfile.BadZipFile, zlib.error):
-            return Score("stale", f"its record is damaged; delete results/runs/{key}")
+            return Score("stale", f"its files are damaged; delete results/runs/{key}")
 
     def _finished(self, key: str, spec: RunSpec, result: Result) -> Score:
         digest, fault = self._verified(self._workspace.store(spec.dataset))
@@ -72,19 +72,21 @@ class Scorer:
             return Score("pending", fault)
         if result.digests["data"] != digest or self._inputs_differ(spec, result):
             return Score("stale", f"trained on other data or weights; delete results/runs/{key}")
-        # Reading a long run's predictions takes 20 ms, which is too long for 20,000 of them.
+        # Scores are cached: reading a run's predictions takes 20 ms, and a study can have 20,000.
         file, stamp = self._workspace.scratch / "scores" / f"{key}.json", [VERSION, result.id]
         try:
-            kept = json.loads(file.read_bytes())
+            cached = json.loads(file.read_bytes())
         except (FileNotFoundError, ValueError):
-            kept = {"stamp": None}
-        if kept["stamp"] != stamp:
-            kept = self._measure(key, result) | {"stamp": stamp}
+            cached = {"stamp": None}
+        if cached["stamp"] != stamp:
+            cached = self._measure(key, result) | {"stamp": stamp}
             with suppress(OSError):
                 file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_text(json.dumps(kept))
-        packed = base64.b64decode(kept["mistakes"])
-        return Score("done", "", result, kept["metrics"], kept["flags"], kept["test_size"], packed)
+                file.write_text(json.dumps(cached))
+        packed = base64.b64decode(cached["mistakes"])
+        return Score(
+            "done", "", result, cached["metrics"], cached["flags"], cached["test_size"], packed
+        )
 
     def _measure(self, key: str, result: Result) -> dict[str, Any]:
         predictions, labels = self.load(key)

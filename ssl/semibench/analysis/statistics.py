@@ -1,4 +1,4 @@
-"""How much an algorithm gains over the baseline, and how sure that is."""
+"""How much an algorithm by_seed over the baseline, and how sure that is."""
 
 import math
 from collections.abc import Sequence
@@ -9,20 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-# The chance that a report claims any difference where there is none.
+# The family-wise error rate: the chance that a report claims any difference where there is none.
 ALPHA = 0.05
 SMALLEST_P = 1e-12
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """Points of error saved, and what makes them uncertain."""
+class Gain:
+    """The baseline's error minus an algorithm's, in percentage points, with its uncertainty."""
 
-    # Independent of each other: one for each seed, or for each seed of each dataset.
-    gains: NDArray[np.float64]
+    # Independent observations: one for each seed, or for each seed of each dataset.
+    by_seed: NDArray[np.float64]
     # The standard error that is due to the choice of test examples, which all seeds share.
     test_sampling: float
-    # One test example, in points. Errors are counts, so seeds can agree exactly by chance.
+    # What one test example is worth. Errors are counts, so seeds can agree exactly by chance;
+    # the standard deviation is taken to be at least this.
     resolution: float
 
     @classmethod
@@ -30,7 +31,7 @@ class Evidence:
         """From which of N test examples the runs of S seeds got wrong, [S, N]."""
         saved = 100 * (baseline_wrong.astype(np.float32) - wrong)
         seeds, examples = saved.shape
-        # What differs from example to example in all seeds alike: their mean covariance.
+        # The variance over examples that all seeds share is the mean covariance between seeds.
         shared = seeds * saved.mean(0).var(dtype=float) - saved.var(1, dtype=float).mean()
         variance = max(0.0, shared / max(1, seeds - 1)) / max(1, examples - 1)
         return cls(saved.mean(1, dtype=float), math.sqrt(variance), 100 / examples)
@@ -42,31 +43,31 @@ class Evidence:
         Tasks on one dataset share labels and test examples, so they count as one. A t test stays
         valid when its observations differ in variance (Bakirov and Székely, 2006).
         """
-        gains = [np.mean([each.gains for each in tasks], axis=0) for tasks in datasets]
+        by_seed = [np.mean([each.by_seed for each in tasks], axis=0) for tasks in datasets]
         errors = [np.mean([each.test_sampling for each in tasks]) for tasks in datasets]
         finest = min(each.resolution for tasks in datasets for each in tasks)
-        return cls(np.concatenate(gains), math.hypot(*errors) / len(errors), finest)
+        return cls(np.concatenate(by_seed), math.hypot(*errors) / len(errors), finest)
 
     @property
     def mean(self) -> float:
-        return float(self.gains.mean())
+        return float(self.by_seed.mean())
 
     def margin(self, alpha: float = ALPHA) -> float:
-        """Half the interval: √(t² s²/n + z² v), which errs on the wide side (Banerjee, 1961)."""
-        count = len(self.gains)
+        """Half the interval: √(t² s²/n + z² v), which is conservative (Banerjee, 1961)."""
+        count = len(self.by_seed)
         if count < 2:
             return math.nan
-        seeds = max(float(self.gains.std(ddof=1)), self.resolution) / math.sqrt(count)
+        seeds = max(float(self.by_seed.std(ddof=1)), self.resolution) / math.sqrt(count)
         t, z = special.stdtrit(count - 1, alpha / 2), special.ndtri(alpha / 2)
         return math.hypot(t * seeds, z * self.test_sampling)
 
     def p_value(self) -> float:
-        """The level at which the interval touches zero."""
+        """The α at which the interval just touches zero."""
 
         def slack(log_alpha: float) -> float:
             return self.margin(math.exp(log_alpha)) - abs(self.mean)
 
-        if len(self.gains) < 2 or slack(0) >= 0:
+        if len(self.by_seed) < 2 or slack(0) >= 0:
             return 1.0
         if slack(math.log(SMALLEST_P)) <= 0:
             return SMALLEST_P
@@ -74,7 +75,7 @@ class Evidence:
 
 
 def holm(p_values: Sequence[float]) -> NDArray[np.float64]:
-    """Adjusted so that the chance of any false claim among them is at most the level (Holm)."""
+    """P-values adjusted by Holm's step-down method, in their original order."""
     order = np.argsort(p_values)
     adjusted = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
     return np.asarray(adjusted.clip(max=1)[np.argsort(order)], dtype=np.float64)

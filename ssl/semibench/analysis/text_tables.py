@@ -1,11 +1,11 @@
-"""A table of text, written as CSV, Markdown and LaTeX. In each, whatever it holds stays text."""
+"""Writing a table as CSV, Markdown and LaTeX, with its text escaped for each."""
 
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -37,6 +37,7 @@ NUMERIC = re.compile(r"[<+-]?\s?\d[^a-z]*( to .*)?|")
 
 @dataclass(frozen=True)
 class TextTable:
+    subfolder: ClassVar[str] = "tables"
     name: str
     title: str
     header: Sequence[str]
@@ -45,7 +46,7 @@ class TextTable:
 
     @property
     def numeric(self) -> list[bool]:
-        """Which columns are mostly numbers, and so are set flush right."""
+        """Which columns are mostly numbers, and so are aligned right."""
         columns = [[row[at] for row in self.rows if row[at]] for at in range(len(self.header))]
         return [2 * sum(bool(NUMERIC.fullmatch(c)) for c in each) > len(each) for each in columns]
 

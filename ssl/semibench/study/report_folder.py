@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from semibench.common.errors import UserError
+from semibench.common.files import write_text
 from semibench.study.plan import Plan
 from semibench.study.workspace import Workspace
 
@@ -36,6 +37,19 @@ def report_folder(plan: Plan, workspace: Workspace) -> Path:
     # Another `--set` may replace the tables of the last one, but not those of the study as written.
     is_narrower = wanted < shown if earlier else not wanted >= shown
     return folder / PARTIAL if is_narrower else folder
+
+
+def claim_report_folder(plan: Plan, workspace: Workspace) -> Path:
+    """Create the report's folder, and mark it as ours and as made with the plan's options."""
+    folder = report_folder(plan, workspace)
+    check_own(folder)
+    folder.mkdir(exist_ok=True)
+    (folder / INVENTORY).touch()
+    if plan.options:
+        write_text(folder / OPTIONS_FILE, f"{options_of(plan)}\n")
+    else:
+        (folder / OPTIONS_FILE).unlink(missing_ok=True)
+    return folder
 
 
 def check_own(folder: Path) -> None:

@@ -7,74 +7,65 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from semibench.analysis.exhibits.error_tables import (
-    FAULTY,
+    FLAGGED,
     OPTIMISTIC,
     OURS,
     PUBLISHED,
     ErrorTable,
-    Value,
+    MeanError,
     caveats,
     error_tables,
 )
+from semibench.analysis.experiments import grouped
 from semibench.analysis.figures import SavedFigure
-from semibench.analysis.ranks import REFERENCES, RankTest, rank_table, rank_test
+from semibench.analysis.ranks import SUPERVISED_ONLY, RankTest, rank_table, rank_test
 from semibench.analysis.results import Results
-from semibench.analysis.tables import grouped
 from semibench.analysis.text_tables import TextTable, number, probability, with_spread
 from semibench.study import catalogue
 from semibench.study.settings.exhibit import Benchmark, Literature
 
-FLAGGED = "‡"
-
 
 def benchmark(exhibit: Benchmark, results: Results) -> Iterator[TextTable | SavedFigure]:
-    """Unlike protocols get a table each, so that they are never ranked together."""
+    """Each protocol gets its own table, so that different protocols are never ranked together."""
     protocols = grouped(results.of(exhibit.of), "protocol")
-    for (protocol,), entries in protocols.items():
+    for (protocol,), experiments in protocols.items():
         name, title = exhibit.name, exhibit.title
         if len(protocols) > 1:
             name, title = f"{name}-{protocol}", f"{title} ({protocol})"
-        sources = error_tables(entries, exhibit)
+        sources = error_tables(experiments, exhibit)
         yield TextTable(name, title, *_table(sources, exhibit), _notes(sources, exhibit, results))
         errors = sources[OURS].errors
         if exhibit.ranks and (test := rank_test(errors, results.rank_alpha)):
             ranks = rank_table(errors)["friedman_rank"]
-            notes = [_explained(test, len(errors.columns)), *_unranked(sources[OURS])]
-            yield SavedFigure.of(
-                _rank_diagram(ranks, test), f"{name}-ranks", f"{title}: ranks", notes
-            )
+            notes = [_rank_test_note(test, len(errors.columns)), *_unranked_note(sources[OURS])]
+            figure = _rank_diagram(ranks, test)
+            yield SavedFigure.of(figure, f"{name}-ranks", f"{title}: ranks", notes)
 
 
 def _table(sources: dict[str, ErrorTable], exhibit: Benchmark) -> tuple[list[str], list[list[str]]]:
     ours, as_accuracy = sources[OURS], exhibit.metric == "accuracy"
     ranked = exhibit.ranks and len(ours.columns) > 1
-    ranks = {source: rank_table(error_table.errors) for source, error_table in sources.items()}
+    ranks = {source: rank_table(table.errors) for source, table in sources.items()}
 
     def shown(error: float) -> float:
         return 100 - error if as_accuracy else error
 
-    def text(value: Value | None) -> str:
-        if value is None or value.missing:
-            return value.missing if value else ""
-        marks = FLAGGED * value.flagged + FAULTY * bool(value.fault)
-        return f"{with_spread(shown(value.mean), value.std)} {marks}".strip()
+    def text(value: MeanError) -> str:
+        return value.progress or f"{with_spread(shown(value.mean), value.std)} {value.mark}".strip()
 
     rows = []
     for name in ours.rows:
-        for source, error_table in sources.items():
-            if name not in error_table.rows:
+        for source, table in sources.items():
+            if name not in table.rows:
                 continue
-            row = [
-                name,
-                source,
-                *(text(error_table.values.get((name, each))) for each in ours.columns),
-            ]
-            # Ranks over fewer settings would not be those of the row above.
-            if ranked and name in ranks[source].index and error_table.columns == ours.columns:
+            values = (table.values.get((name, column)) for column in ours.columns)
+            row = [name, source, *(text(value) if value else "" for value in values)]
+            # A rank over fewer settings could not be compared with ours.
+            if ranked and name in ranks[source].index and table.columns == ours.columns:
                 friedman, final, mean, _ = ranks[source].loc[name].to_numpy()
                 row += [number(friedman), number(final, "g"), number(shown(mean))]
             elif ranked:
-                row += ["" if name in REFERENCES else "not ranked", "", ""]
+                row += ["" if name in SUPERVISED_ONLY else "not ranked", "", ""]
             rows.append(row if len(sources) > 1 else [name, *row[2:]])
     summaries = ["Friedman rank", "Final rank", f"Mean {exhibit.metric}"] * ranked
     return ["Algorithm", *["Source"] * (len(sources) > 1), *ours.columns, *summaries], rows
@@ -83,13 +74,11 @@ def _table(sources: dict[str, ErrorTable], exhibit: Benchmark) -> tuple[list[str
 def _notes(sources: dict[str, ErrorTable], exhibit: Benchmark, results: Results) -> list[str]:
     notes = [f"Test {exhibit.metric} in percent; ± is the sample standard deviation over seeds."]
     if OPTIMISTIC in sources:
-        notes.append(
-            "The best checkpoint is chosen on the test set, as USB does, so it is optimistic."
-        )
-    if any(value.flagged for value in sources[OURS].values.values()):
-        notes.append(f"{FLAGGED} A run is flagged; see its task.")
+        notes.append("Best checkpoints are chosen on the test set, as in USB, which is optimistic.")
+    if any(value.mark for value in sources[OURS].values.values()):
+        notes.append(f"{FLAGGED} A run is flagged; its task's table says why.")
     if exhibit.ranks:
-        notes += _unranked(sources[OURS])
+        notes += _unranked_note(sources[OURS])
     if PUBLISHED in sources:
         table = catalogue.published("results")[str(exhibit.published)]
         origins = "; ".join(dict.fromkeys(row["source"] for row in table))
@@ -98,20 +87,20 @@ def _notes(sources: dict[str, ErrorTable], exhibit: Benchmark, results: Results)
     return notes
 
 
-def _unranked(error_table: ErrorTable) -> list[str]:
-    gaps = error_table.errors.isna().any(axis="columns")
-    names = [str(name) for name, has_gap in gaps.items() if has_gap and name not in REFERENCES]
+def _unranked_note(table: ErrorTable) -> list[str]:
+    gaps = table.errors.isna().any(axis="columns")
+    names = [str(name) for name, has_gap in gaps.items() if has_gap and name not in SUPERVISED_ONLY]
     return [f"Not ranked, for lack of runs: {', '.join(names)}."] if names else []
 
 
-def _explained(test: RankTest, settings: int) -> str:
+def _rank_test_note(test: RankTest, settings: int) -> str:
     outcome = "cannot tell these algorithms apart"
     if test.p_value <= test.alpha:
         outcome = f"tells apart mean ranks that differ by {test.critical_difference:.2f} (Nemenyi)"
     return (
         f"A bar joins algorithms that cannot be told apart. Over {settings} settings, Friedman's "
         f"test (p: {probability(test.p_value)}; level {test.alpha:.2g}) {outcome}. "
-        "It takes settings to be independent, which two on one dataset are not quite."
+        "The test assumes independent settings, which is only roughly true of two on one dataset."
     )
 
 
@@ -153,10 +142,10 @@ def literature(exhibit: Literature, results: Results) -> Iterator[TextTable]:
             if (each["dataset"], each["labels"], each["algorithm"]) == setting:
                 errors = float(each["supervised"] or math.nan), float(each["error"])
                 rows.append(row(each["reported_by"], setting, *errors))
-        for entry in ours.get((setting[0], int(setting[1]), setting[2]), []):
-            supervised = entry.baseline.mean() if entry.baseline else math.nan
-            rows.append(row(OURS, setting, supervised, entry.mean()))
+        for experiment in ours.get((setting[0], int(setting[1]), setting[2]), []):
+            supervised = experiment.baseline.mean() if experiment.baseline else math.nan
+            rows.append(row(OURS, setting, supervised, experiment.mean()))
     header = ["Dataset", "Labels", "Algorithm", "Source", "Supervised", "Error", "Gain"]
-    notes = ["Test error in percent. Earlier papers used other models; Oliver et al. quote them."]
+    notes = ["Test error in percent. Earlier papers, quoted by Oliver et al., used other models."]
     notes += caveats([], results, ranked=False)
     yield TextTable(exhibit.name, exhibit.title, header, rows, notes)

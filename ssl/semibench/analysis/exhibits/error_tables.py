@@ -1,61 +1,47 @@
-"""Algorithms by settings, as we measured them and as they were published."""
+"""Mean errors by algorithm and setting, ours and published, for the exhibits that show both."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import pandas as pd
 
+from semibench.analysis.experiments import Experiment, flag_counts
 from semibench.analysis.results import Results
-from semibench.analysis.tables import Entry
 from semibench.study import catalogue
 from semibench.study.settings.exhibit import Benchmark
 
 OURS, OPTIMISTIC, PUBLISHED = "ours", "ours, best checkpoint", "published"
-FAULTY = "†"
+# These mark a flagged run of ours, and a published value with a known fault.
+FLAGGED, FAULTY = "‡", "†"
 
 
 @dataclass(frozen=True)
-class Value:
-    """An error, which is not a number if runs are missing."""
-
+class MeanError:
     mean: float
     std: float
-    missing: str = ""
-    flagged: bool = False
+    mark: str = ""
+    # What to show instead if runs are missing, and the footnote of a faulty value.
+    progress: str = ""
     fault: str = ""
 
 
-@dataclass(frozen=True)
 class ErrorTable:
-    rows: list[str]
-    columns: list[str]
-    values: dict[tuple[str, str], Value]
-
-    @property
-    def errors(self) -> pd.DataFrame:
-        frame = pd.DataFrame(math.nan, index=self.rows, columns=self.columns)
-        for (row, column), value in self.values.items():
-            frame.loc[row, column] = value.mean
-        return frame
-
-    @property
-    def faulty(self) -> set[str]:
-        return {row for (row, _), value in self.values.items() if value.fault}
-
-    @classmethod
-    def of(cls, values: dict[tuple[str, str], Value]) -> Self:
-        rows, columns = (list(dict.fromkeys(place[axis] for place in values)) for axis in (0, 1))
-        return cls(rows, columns, values)
+    def __init__(self, values: dict[tuple[str, str], MeanError]) -> None:
+        self.values = values
+        self.rows = list(dict.fromkeys(row for row, _ in values))
+        self.columns = list(dict.fromkeys(column for _, column in values))
+        means = pd.Series({place: each.mean for place, each in values.items()})
+        self.errors = means.unstack().loc[self.rows, self.columns]
+        self.faulty_rows = {row for (row, _), each in values.items() if each.fault}
 
 
 def error_tables(
-    entries: Sequence[Entry], exhibit: Benchmark | None = None
+    experiments: Sequence[Experiment], exhibit: Benchmark | None = None
 ) -> dict[str, ErrorTable]:
-    """By source. Published values are those of our own rows and columns."""
-    places = _places(entries, by_task=bool(exhibit and exhibit.rows == "task"))
-    sources = {OURS: {place: _measured(entry, "error") for place, entry in places.items()}}
+    """By source. Only published values that match one of our rows and columns are taken."""
+    places = _rows_and_columns(experiments, by_task=bool(exhibit and exhibit.rows == "task"))
+    sources = {OURS: {place: _measured(each, "error") for place, each in places.items()}}
     if exhibit and exhibit.optimistic:
         sources[OPTIMISTIC] = {p: _measured(e, "best_checkpoint_error") for p, e in places.items()}
     if exhibit and exhibit.published:
@@ -63,53 +49,47 @@ def error_tables(
         printed = {(r["algorithm"], r["dataset"], r["labels"], r["variant"]): r for r in table}
         by_task = any(row["variant"] for row in table)
         sources[PUBLISHED] = {}
-        for place, entry in places.items():
-            cell = entry.cell
+        for place, each in places.items():
+            cell = each.cell
             if row := printed.get((place[0], cell.dataset, str(cell.labels), cell.task * by_task)):
-                sources[PUBLISHED][place] = _printed(row)
-    return {source: ErrorTable.of(values) for source, values in sources.items() if values}
+                sources[PUBLISHED][place] = _published(row)
+    return {source: ErrorTable(values) for source, values in sources.items() if values}
 
 
 def caveats(published: Iterable[ErrorTable], results: Results, ranked: bool) -> list[str]:
-    """What must be said wherever published values are shown."""
-    faults = dict.fromkeys(
-        value.fault for error_table in published for value in error_table.values.values()
-    )
+    """The notes that go wherever published values are shown."""
+    faults = dict.fromkeys(each.fault for table in published for each in table.values.values())
     notes = [f"{FAULTY} {fault}" for fault in faults if fault]
     if ranked:
-        notes.append("Summaries of published values are computed anew, over what this study has.")
+        notes.append("Published ranks and means are recomputed for this study's rows and columns.")
     if results.plan.overrides:
-        notes.append("Ours were not run by the published protocol, so they are not comparable.")
+        notes.append("Our runs depart from the published protocol, so they are not comparable.")
     return notes
 
 
-def _places(entries: Sequence[Entry], by_task: bool) -> dict[tuple[str, str], Entry]:
+def _rows_and_columns(
+    experiments: Sequence[Experiment], by_task: bool
+) -> dict[tuple[str, str], Experiment]:
     """A column's name has as many details as it takes to tell the settings apart."""
-    details = ["dataset", "labels", "variant", "backbone", "part"]
-    if by_task:
-        details = ["dataset", "labels", "algorithm", "variant", "backbone", "part"]
+    details = ["dataset", "labels", *["algorithm"] * by_task, "variant", "backbone", "part"]
+    settings = len({each.task for each in experiments})
     for count in range(2, len(details) + 1):
-        places = {
-            (
-                (by_task and entry.cell.task) or entry.cell.algorithm,
-                " ".join(filter(None, (str(getattr(entry.cell, n)) for n in details[:count]))),
-            ): entry
-            for entry in entries
-        }
-        settings = {entry.task for entry in entries}
-        if len(places) == len(entries) and (
-            by_task or len({c for _, c in places}) == len(settings)
-        ):
+        places = {}
+        for each in experiments:
+            column = " ".join(filter(None, (str(getattr(each.cell, n)) for n in details[:count])))
+            places[(by_task and each.cell.task) or each.algorithm, column] = each
+        columns = len({column for _, column in places})
+        if len(places) == len(experiments) and (by_task or columns == settings):
             break
     return places
 
 
-def _measured(entry: Entry, metric: str) -> Value:
-    missing = "" if entry.complete else f"{entry.done} of {len(entry.cells)} runs"
-    return Value(entry.mean(metric), entry.std(metric), missing, flagged=bool(entry.flags))
+def _measured(experiment: Experiment, metric: str) -> MeanError:
+    mark = FLAGGED if flag_counts([experiment]) else ""
+    return MeanError(experiment.mean(metric), experiment.std(metric), mark, experiment.progress)
 
 
-def _printed(row: dict[str, str]) -> Value:
-    mean = float(row["mean"])
-    error = 100 - mean if row["metric"] == "accuracy" else mean
-    return Value(error, float(row["std"] or math.nan), fault=row["note"])
+def _published(row: dict[str, str]) -> MeanError:
+    error = 100 - float(row["mean"]) if row["metric"] == "accuracy" else float(row["mean"])
+    mark = FAULTY if row["note"] else ""
+    return MeanError(error, float(row["std"] or math.nan), mark, fault=row["note"])

@@ -1,87 +1,77 @@
-"""The head of a report: what unlabelled data did, in words, as a table and as a figure."""
+"""The head of a report: what unlabelled data gained, and what each remedy gained on its base."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from matplotlib.figure import Figure
 
+from semibench.analysis.experiments import Experiment, mean_over_datasets, measured
 from semibench.analysis.figures import SavedFigure
+from semibench.analysis.gains import Row, scope_of
+from semibench.analysis.metrics import METRIC_TITLES
 from semibench.analysis.results import Results
 from semibench.analysis.text_tables import TextTable, number, probability
 
-Row = dict[Any, Any]
-
 COLOURS = {"helps": "#116329", "hurts": "#a40e26", "cannot tell": "#6e7781"}
-JUDGEMENT = ["Gain over supervised", "95% interval", "Adjusted p", "Verdict"]
-# Below this many, a figure adds nothing to the table.
+GAIN_HEADER = ["Gain over supervised", "95% interval", "Adjusted p", "Verdict"]
+# With fewer algorithms, a figure adds nothing to the table.
 FEWEST_DRAWN = 4
 
 
-@dataclass(frozen=True)
-class Finding:
-    sentence: str
-    sheet: TextTable
-    picture: SavedFigure | None
-
-
-def judgement(row: Row) -> list[str]:
-    ends = [number(row[end], "+.1f") for end in ("gain_low", "gain_high")]
-    interval = " to ".join(filter(None, ends))
+def gain_cells(row: Row) -> list[str]:
+    """The cells under `GAIN_HEADER`."""
+    interval = " to ".join(
+        filter(None, (number(row[k], "+.1f") for k in ("gain_low", "gain_high")))
+    )
     return [number(row["gain"], "+.2f"), interval, probability(row["p_adjusted"]), row["verdict"]]
 
 
-def findings(results: Results) -> Iterator[Finding]:
-    table = results.comparisons.findings
+def findings(results: Results) -> Iterator[tuple[str, list[TextTable | SavedFigure]]]:
+    """For each part and protocol: the finding as a sentence, with its table and figure."""
+    table = results.gains.findings
     for (part, protocol), frame in table.groupby(["part", "protocol"], sort=False):
         rows = frame.to_dict("records")
-        several = table.loc[table["part"] == part, "protocol"].nunique() > 1
-        name = f"gains-{part}-{protocol}" if several else f"gains-{part}"
-        title = f"{part}{f' ({protocol})' * several}: {rows[0]['scope']}"
-        pooled = frame["tasks"].max() > 1
-        counts = (
-            {"Settings": "tasks", "Helps in": "helps_in", "Hurts in": "hurts_in"} if pooled else {}
-        )
-        cells = [
-            [row["algorithm"], number(row["mean"]), *judgement(row)]
-            + [str(row[key]) if row["verdict"] or key == "tasks" else "" for key in counts.values()]
-            + [row["flags"]]
-            for row in rows
-        ]
-        header = ["Algorithm", "Test error (%)", *JUDGEMENT, *counts, "Flags"]
-        judged = sorted(
-            (row for row in rows if row["verdict"] in COLOURS), key=lambda r: -r["gain"]
-        )
-        picture = (
-            SavedFigure.of(_forest(judged), name, title) if len(judged) >= FEWEST_DRAWN else None
-        )
-        yield Finding(_sentence(rows, judged), TextTable(name, title, header, cells), picture)
+        name, title = f"gains-{part}", f"{part}: {rows[0]['scope']}"
+        if table.loc[table["part"] == part, "protocol"].nunique() > 1:
+            name, title = f"{name}-{protocol}", f"{part} ({protocol}): {rows[0]['scope']}"
+        header = ["Algorithm", METRIC_TITLES["error"], *GAIN_HEADER]
+        cells = [[row["algorithm"], number(row["mean"]), *gain_cells(row)] for row in rows]
+        if frame["tasks"].max() > 1:
+            header += ["Settings", "Helps in", "Hurts in"]
+            for own, row in zip(cells, rows, strict=True):
+                own += [str(row["tasks"])]
+                own += [str(row[key]) if row["verdict"] else "" for key in ("helps_in", "hurts_in")]
+        cells = [[*own, row["flags"]] for own, row in zip(cells, rows, strict=True)]
+        items: list[TextTable | SavedFigure] = [TextTable(name, title, [*header, "Flags"], cells)]
+        tested = sorted((r for r in rows if r["verdict"] in COLOURS), key=lambda r: -r["gain"])
+        if len(tested) >= FEWEST_DRAWN:
+            items.append(SavedFigure.of(_forest_plot(tested), name, title))
+        yield _sentence(rows, tested), items
 
 
-def _sentence(rows: Sequence[Row], judged: Sequence[Row]) -> str:
-    """`judged` are the finished comparisons, the largest gain first."""
-    if not judged:
-        return (
-            "There is no comparison yet: it needs all runs of supervised and of another algorithm."
-        )
-    helping, hurting = ([r for r in judged if r["verdict"] == each] for each in ("helps", "hurts"))
-    best = (helping or judged)[0]
+def _sentence(rows: Sequence[Row], tested: Sequence[Row]) -> str:
+    """`tested` are the finished comparisons, the largest gain first."""
+    if not tested:
+        return "Nothing can be compared until supervised and another algorithm have all their runs."
+    helping, hurting = ([r for r in tested if r["verdict"] == each] for each in ("helps", "hurts"))
+    best = (helping or tested)[0]
     if helping:
-        words = f"Unlabelled data helps: {best['algorithm']} saves {best['gain']:.1f} points."
-    elif len(hurting) == len(judged):
+        words = (
+            f"Unlabelled data helps: {best['algorithm']} cuts error by {best['gain']:.1f} points."
+        )
+    elif len(hurting) == len(tested):
         words = "Unlabelled data hurts with every algorithm compared."
     else:
         words = (
             f"Cannot tell whether unlabelled data helps. The best mean gain is {best['gain']:+.1f} "
-            f"points, by {best['algorithm']}, but these seeds do not rule out chance."
+            f"points, by {best['algorithm']}, but that may be due to chance."
         )
-        if len(judged) > 1:
-            gaining = sum(row["gain"] > 0 for row in judged)
-            words += f" {gaining} of {len(judged)} algorithms gain on average."
+        if len(tested) > 1:
+            gaining = sum(row["gain"] > 0 for row in tested)
+            words += f" {gaining} of {len(tested)} algorithms gain on average."
     remarks = {
-        "It hurts with": hurting if len(hurting) < len(judged) else [],
-        "In some settings it helps with": [r for r in judged if r["helps_in"] and not helping],
-        "In some settings it hurts with": [r for r in judged if r["hurts_in"] and r not in hurting],
+        "It hurts with": hurting if len(hurting) < len(tested) else [],
+        "In some settings it helps with": [r for r in tested if r["helps_in"] and not helping],
+        "In some settings it hurts with": [r for r in tested if r["hurts_in"] and r not in hurting],
         "Runs are missing for": [row for row in rows if row["verdict"] == "incomplete"],
     }
     for opening, named in remarks.items():
@@ -90,19 +80,41 @@ def _sentence(rows: Sequence[Row], judged: Sequence[Row]) -> str:
     return words
 
 
-def _forest(rows: Sequence[Row]) -> Figure:
+def _forest_plot(rows: Sequence[Row]) -> Figure:
     figure = Figure(figsize=(7, 0.24 * len(rows) + 0.9), layout="constrained")
     axes = figure.subplots()
     for verdict, colour in COLOURS.items():
-        own = {at: row for at, row in enumerate(rows) if row["verdict"] == verdict}
-        gains, lows, highs = (
-            [r[k] for r in own.values()] for k in ("gain", "gain_low", "gain_high")
-        )
-        if own:
-            axes.hlines(list(own), lows, highs, color=colour, linewidth=1.4)
-            axes.plot(gains, list(own), "o", color=colour, markersize=5, label=verdict)
+        if own := [at for at, row in enumerate(rows) if row["verdict"] == verdict]:
+            gain, low, high = (
+                [rows[at][k] for at in own] for k in ("gain", "gain_low", "gain_high")
+            )
+            axes.hlines(own, low, high, color=colour, linewidth=1.4)
+            axes.plot(gain, own, "o", color=colour, markersize=5, label=verdict)
     axes.axvline(0, color="0.1", linewidth=0.8)
     axes.set_yticks(range(len(rows)), [row["algorithm"] for row in rows])
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel="Points of test error saved, with 95% interval")
     figure.legend(loc="outside right upper", frameon=False, fontsize=8)
     return figure
+
+
+def remedies(results: Results) -> Iterator[TextTable]:
+    """For each part: whether its remedies for imbalance or outliers beat their base algorithms."""
+    tested = results.gains.remedies
+    for part in dict.fromkeys(group[0].cell.part for group, _ in tested):
+        metrics = measured(("error", "tail_recall", "auroc"), results.of([part]))
+        rows = [
+            [scope_of(group[0], len(group)), group[0].algorithm, *gain_cells(row)]
+            + [_beside_base(group, metric) for metric in metrics]
+            for group, row in tested
+            if group[0].cell.part == part
+        ]
+        header = ["Task", "Algorithm", "Gain over its base", *GAIN_HEADER[1:]]
+        header += [METRIC_TITLES[each] for each in metrics]
+        title = f"{part}: remedies against their base algorithms"
+        yield TextTable(f"remedies-{part}", title, header, rows, ["In brackets: the base's value."])
+
+
+def _beside_base(group: Sequence[Experiment], metric: str) -> str:
+    bases = [each.base for each in group if each.base]
+    own, base = (number(mean_over_datasets(each, metric), ".1f") for each in (group, bases))
+    return f"{own} ({base})" if own and base else own

@@ -1,4 +1,4 @@
-"""How little a small validation set can tell (Oliver et al., 2018, section 4.6)."""
+"""How much errors vary on small validation sets (Oliver et al., 2018, section 4.6)."""
 
 from collections.abc import Iterator
 
@@ -7,10 +7,10 @@ import pandas as pd
 import seaborn as sns
 from numpy.typing import NDArray
 
+from semibench.analysis.experiments import TASK, Experiment, grouped, missing_runs_note
 from semibench.analysis.figures import SavedFigure, add_legend, line_styles, panels
-from semibench.analysis.results import Results, left_out
+from semibench.analysis.results import Results
 from semibench.analysis.statistics import hoeffding_margin, hoeffding_size
-from semibench.analysis.tables import TASK, Entry, grouped
 from semibench.analysis.text_tables import TextTable, number
 from semibench.study.settings.exhibit import SmallValidation
 
@@ -24,18 +24,18 @@ def subset_errors(wrong: NDArray[np.bool_], size: int) -> NDArray[np.float64]:
     return np.asarray(100 * wrong[order].reshape(count, size).mean(axis=1))
 
 
-def _mistakes(entry: Entry, results: Results) -> NDArray[np.bool_]:
-    predictions, labels = results.scorer.load(entry.cell.run)
+def _mistakes(experiment: Experiment, results: Results) -> NDArray[np.bool_]:
+    predictions, labels = results.scorer.load(experiment.cell.run)
     return np.asarray(predictions.validation_classes != labels[predictions.validation_rows])
 
 
 def small_sets(exhibit: SmallValidation, results: Results) -> Iterator[SavedFigure | TextTable]:
-    entries = results.of(exhibit.of)
-    tasks, styles = grouped(entries, *TASK), line_styles(each.cell.algorithm for each in entries)
+    experiments = results.of(exhibit.of)
+    tasks, styles = grouped(experiments, *TASK), line_styles(e.algorithm for e in experiments)
     figure, (row,) = panels(1, len(tasks), width=5.4)
     counts: dict[int, int] = {}
     for axes, own in zip(row, tasks.values(), strict=True):
-        wrong = {each.cell.algorithm: _mistakes(each, results) for each in own if each.complete}
+        wrong = {each.algorithm: _mistakes(each, results) for each in own if each.complete}
         points, labels = [], own[0].cell.labels
         for size in exhibit.sizes:
             errors = {name: subset_errors(each, size) for name, each in wrong.items()}
@@ -66,9 +66,10 @@ def small_sets(exhibit: SmallValidation, results: Results) -> Iterator[SavedFigu
     shown = {name: style for name, style in styles.items() if name != exhibit.versus}
     add_legend(figure, {name: style | {"linestyle": "-"} for name, style in shown.items()})
     notes = ["Mean and standard deviation over ten disjoint sets, for the first seed's model."]
-    fewer = [f"{count} of {size}" for size, count in counts.items() if count < MOST_SUBSETS]
+    fewer = [f"{count} sets of {size}" for size, count in counts.items() if count < MOST_SUBSETS]
     notes += [f"The validation set holds only {', '.join(fewer)} examples."] * bool(fewer)
-    yield SavedFigure.of(figure, exhibit.name, exhibit.title, [*notes, *left_out(entries)])
+    notes += missing_runs_note(experiments)
+    yield SavedFigure.of(figure, exhibit.name, exhibit.title, notes)
     if not exhibit.versus:
         sizes = [*exhibit.sizes, hoeffding_size(0.01)]
         rows = [[f"{size:,}", number(100 * hoeffding_margin(size))] for size in sizes]

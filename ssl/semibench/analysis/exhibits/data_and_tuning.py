@@ -1,9 +1,11 @@
-"""Tables of what a study ran on, and of what its tuning chose."""
+"""Tables of a study's datasets, and of the settings that its tuning chose."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
+from semibench.analysis.experiments import grouped
 from semibench.analysis.results import Results
-from semibench.analysis.tables import grouped
 from semibench.analysis.text_tables import TextTable, number
 from semibench.common.errors import UserError
 from semibench.common.files import sealed_digest
@@ -16,33 +18,26 @@ from semibench.study.workspace import Workspace
 SIZES = ["Classes", "Training", "Validation", "Test", "Test copies", "Digest"]
 
 
-def datasets(results: Results) -> TextTable:
+def datasets(results: Results) -> Iterator[TextTable]:
     """USB's Table 3, for any study."""
-    rows: dict[tuple[str, ...], dict[str, None]] = {}
-    for (dataset, protocol, _), own in grouped(
-        results.entries, "dataset", "protocol", "part"
-    ).items():
+    labels: dict[tuple[str, ...], dict[str, None]] = {}  # by the rest of the row
+    groups = grouped(results.experiments, "dataset", "protocol", "part")
+    for (dataset, protocol, _), own in groups.items():
         run = results.plan.runs[own[-1].cell.run]
-        known = catalogue.entries("datasets").get(dataset, {})
-        origin = "USB's bundle" if run.dataset.reader == "usb" else "local files"
+        known, reader = catalogue.entries("datasets").get(dataset, {}), run.dataset.reader
+        origin = "USB's bundle" if reader == "usb" else "local files"
         if not run.dataset.content:
             origin = "original source" if run.dataset.downloads else "packaged"
-        licence = (
-            known.get("licence", "") if run.dataset.reader in (known.get("reader"), "usb") else ""
-        )
+        licence = known.get("licence", "") if reader in (known.get("reader"), "usb") else ""
         row = (dataset, protocol, *_sizes(run, results.workspace), origin, licence)
-        rows.setdefault(row, {}).update(dict.fromkeys(str(each.cell.labels) for each in own))
+        labels.setdefault(row, {}).update(dict.fromkeys(str(each.cell.labels) for each in own))
+    header = ["Dataset", "Protocol", "Labels", *SIZES, "From", "Licence"]
+    rows = [[*row[:2], ", ".join(budgets), *row[2:]] for row, budgets in labels.items()]
     note = (
-        "Counted in the prepared data; where a study sweeps the pool, at its last point. "
-        "Test copies are the test examples that the dataset's own training part has too."
+        "Counts are of the prepared data, at the last value of any sweep. "
+        "Test copies are test examples that also occur in the dataset's training part."
     )
-    return TextTable(
-        "datasets",
-        "Data",
-        ["Dataset", "Protocol", "Labels", *SIZES, "From", "Licence"],
-        [[*row[:2], ", ".join(labels), *row[2:]] for row, labels in rows.items()],
-        [note],
-    )
+    yield TextTable("datasets", "Data", header, rows, [note])
 
 
 def _sizes(run: RunSpec, workspace: Workspace) -> list[str]:
@@ -57,10 +52,10 @@ def _sizes(run: RunSpec, workspace: Workspace) -> list[str]:
     return [*(f"{size:,}" for size in (*sizes, read_manifest(store).test_copies)), digest[:8]]
 
 
-def tuning(results: Results) -> TextTable | None:
+def tuning(results: Results) -> Iterator[TextTable]:
     runs, workspace, rows = results.plan.runs, results.workspace, []
-    for entry in results.entries:
-        run, result = runs[entry.cell.run], entry.scores[0].result
+    for experiment in results.experiments:
+        run, result = runs[experiment.cell.run], experiment.scores[0].result
         if not run.trials:
             continue
         diverged = sum(workspace.run(key).diverged for key in run.trials)
@@ -70,17 +65,18 @@ def tuning(results: Results) -> TextTable | None:
             error = chosen.result().validation_error if chosen.finished else None
             choice = [number(error), _changes(run, runs[result.trial])]
         counts = [len(run.trials), diverged, run.split.options.validation]
-        rows.append([entry.title, entry.cell.algorithm, *map(str, counts), *choice])
+        rows.append([experiment.title, experiment.algorithm, *map(str, counts), *choice])
     header = ["Task", "Algorithm", "Trials", "Diverged", "Validation examples"]
-    note = "The validation set's labels come on top of the task's labels."
     header += ["Validation error (%)", "Chosen settings"]
-    return TextTable("tuning", "Tuning", header, rows, [note]) if rows else None
+    note = "Tuning uses the validation set's labels in addition to the task's."
+    if rows:
+        yield TextTable("tuning", "Tuning", header, rows, [note])
 
 
-def _changes(centre: RunSpec, trial: RunSpec) -> str:
+def _changes(original: RunSpec, trial: RunSpec) -> str:
     def settings(run: RunSpec) -> list[tuple[str, object]]:
         own = [pair for part in run.algorithm for pair in part.settings.items()]
         return [*run.training.model_dump().items(), *own]
 
-    pairs = zip(settings(centre), settings(trial), strict=True)
+    pairs = zip(settings(original), settings(trial), strict=True)
     return ", ".join(f"{new[0]}={new[1]}" for old, new in pairs if old != new) or "as given"
