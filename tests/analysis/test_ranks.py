@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
-from helpers import python
 from semibench.analysis.rank_file import rank_file
 from semibench.analysis.ranks import final_ranks
+from semibench.cli import app
 from semibench.common.errors import UserError
 from semibench.common.installation import CONFIG
 
@@ -29,9 +30,13 @@ def printed(table, domain, metric):
     return rows.set_index("algorithm")["value"]
 
 
+def rank_command(*arguments):
+    return CliRunner().invoke(app, ["rank", *map(str, arguments)], catch_exceptions=False).stdout
+
+
 @pytest.fixture(scope="module")
 def ranked():
-    return pd.DataFrame(json.loads(python("semibench", "rank", CELLS, "--json")))
+    return pd.DataFrame(json.loads(rank_command(CELLS, "--json")))
 
 
 @pytest.mark.parametrize(("table", "domain"), DOMAINS.items())
@@ -129,9 +134,7 @@ def test_an_algorithm_with_a_gap_is_named_and_not_ranked(tmp_path, gap):
     found = ranks_of(tmp_path, CLEAN.replace("y,40,a,3\n", gap))
     assert found == {"b": (1.25, 0), "c": (1.75, 0), "a": (None, None)}
     if not gap:
-        assert "a is not ranked; it lacks y 40." in python(
-            "semibench", "rank", tmp_path / "table.csv"
-        )
+        assert "a is not ranked; it lacks y 40." in rank_command(tmp_path / "table.csv")
 
 
 @pytest.mark.parametrize(

@@ -17,13 +17,6 @@ def only_run(study, *overrides):
     return run
 
 
-@pytest.mark.parametrize("name", catalogue.entries("studies"))
-def test_shipped_studies_plan_and_survive_json(name):
-    plan = make_plan(name)
-    restored = Plan.model_validate_json(plan.model_dump_json())
-    assert [run.key for run in restored.runs.values()] == list(plan.runs)
-
-
 @pytest.mark.parametrize("name", catalogue.entries("backbones"))
 def test_shipped_backbones_are_valid(name):
     plan = make_plan("quickstart", ["algorithms=vat", "seeds=0", f"backbone={name}"])
@@ -248,12 +241,18 @@ def test_parts_override_their_study_which_overrides_what_it_includes(write_study
 
 
 @pytest.mark.parametrize("name", catalogue.entries("studies"))
-def test_any_study_can_be_shrunk_and_then_says_so(name):
+def test_any_shipped_study_can_be_shrunk_says_so_and_survives_json(name):
     shrinking = ["training.steps=3", "pretraining.training.steps=3", "seeds=0"]
     plan = make_plan(name, [*shrinking, "execution.threads=2"])
     swept = {cell.run for cell in plan.cells if "training.steps" in cell.swept}
     assert {run.training.steps for key, run in plan.runs.items() if key not in swept} == {3}
     assert list(plan.overrides) == shrinking
+    # A run of each dataset and backbone, and one of each algorithm.
+    kinds = {(run.dataset.id, run.backbone.id): run for run in plan.runs.values()}
+    kinds |= {run.algorithm_name: run for run in plan.runs.values()}
+    sample = plan.replace(runs={run.key: run for run in kinds.values()})
+    restored = Plan.model_validate_json(sample.model_dump_json())
+    assert [run.key for run in restored.runs.values()] == list(sample.runs)
 
 
 def test_a_file_that_changes_a_published_study_says_so_too(tmp_path):

@@ -1,9 +1,9 @@
 """A run's id changes when its method does, and only then."""
 
+import importlib
 import json
-import os
+import runpy
 import shutil
-import subprocess
 import sys
 import typing
 
@@ -144,31 +144,40 @@ def test_a_default_that_ids_leave_out_never_changes():
     }
 
 
-PRINT_IDS = """
-import sys
-from semibench.workflow.planning import make_plan
-for overrides in sys.argv[2:]:
-    plan = make_plan(sys.argv[1], overrides.split())
-    (run,) = plan.runs.values()
-    print(run.id, run.split.id, run.embedding.id, *plan.whitenings)
-"""
+@pytest.fixture
+def import_copy(tmp_path):
+    """After a call, `semibench` means the edited copy. A new process would take seconds."""
+
+    def own_modules():
+        return {k: v for k, v in sys.modules.items() if k.partition(".")[0] == "semibench"}
+
+    def forget():
+        for name in own_modules():
+            del sys.modules[name]
+
+    originals = own_modules()
+    sys.path.insert(0, str(tmp_path / "ssl"))
+    yield forget
+    sys.path.remove(str(tmp_path / "ssl"))
+    forget()
+    sys.modules.update(originals)
 
 
 @pytest.fixture
 def ids(write_study):
-    """Gives the ids that a copy of the package plans, for each of some overrides."""
+    """Gives the ids of a run, its split and its derived data."""
     study = write_study("vit", training={"depth": "frozen"})
 
-    def of(source, *overrides):
-        environment = os.environ | {"PYTHONPATH": str(source / "ssl")}
-        command = [sys.executable, "-c", PRINT_IDS, study, *overrides]
-        lines = subprocess.check_output(command, env=environment, text=True).splitlines()
-        return [line.split() for line in lines]
+    def of(*overrides):
+        plan = importlib.import_module("semibench.workflow.planning").make_plan(study, overrides)
+        (run,) = plan.runs.values()
+        return [run.id, run.split.id, run.embedding.id, *plan.whitenings]
 
     return of
 
 
-def test_a_new_setting_changes_ids_only_when_it_is_used(edit, ids, tmp_path):
+def test_a_new_setting_changes_ids_only_when_it_is_used(edit, ids, import_copy):
+    before = ids()
     edit("study/settings/training.py", "    lora_rank:", "    clip: float = 0\n    lora_rank:")
     edit(
         "study/settings/split.py",
@@ -176,16 +185,15 @@ def test_a_new_setting_changes_ids_only_when_it_is_used(edit, ids, tmp_path):
         "    groups: tuple[str, ...] = ()\n    keep_copies:",
     )
     edit("algorithms/fixmatch.py", "        weight:", "        hard: bool = True\n        weight:")
-    recording = [sys.executable, "-m", "semibench.algorithms.edits"]
-    subprocess.run(recording, env=os.environ | {"PYTHONPATH": str(tmp_path / "ssl")}, check=True)
-    (before,) = ids(ROOT, "")
-    used = ["training.clip=1", "split.groups=[a]", "per_algorithm.fixmatch.hard=false"]
-    plain, explicit, *changed = ids(tmp_path, "", "training.clip=0.0", *used)
-    assert plain == explicit == before
+    import_copy()
+    runpy.run_module("semibench.algorithms.edits", run_name="__main__")  # `make digests`
+    assert ids() == ids("training.clip=0.0") == before
+    changed = map(ids, ["training.clip=1", "split.groups=[a]", "per_algorithm.fixmatch.hard=false"])
     assert len({each[0] for each in (before, *changed)}) == 4
 
 
-def test_a_new_version_of_all_runs_renews_their_splits_and_derived_data(edit, ids, tmp_path):
+def test_a_new_version_of_all_runs_renews_their_splits_and_derived_data(edit, ids, import_copy):
+    before = ids("image.whiten=true")
     edit("study/plan.py", "    version: int = 1", "    version: int = 2")
-    before, after = (ids(source, "", "image.whiten=true") for source in (ROOT, tmp_path))
-    assert all(set(old).isdisjoint(new) for old, new in zip(before, after, strict=True))
+    import_copy()
+    assert len({*before, *ids("image.whiten=true")}) == 2 * 4

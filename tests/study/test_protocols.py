@@ -10,8 +10,10 @@ from semibench.workflow.planning import make_plan
 
 
 @pytest.fixture(scope="module")
-def plan():
-    return make_plan("papers")
+def plan(tmp_path_factory):
+    file = tmp_path_factory.mktemp("papers") / "all.yaml"
+    file.write_text("include: [papers, imbalanced, open-set]")
+    return make_plan(str(file))
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +30,7 @@ def settings(run):
     return run.algorithm[0].settings
 
 
-def test_every_published_cell_has_its_runs(tmp_path):
-    (tmp_path / "all.yaml").write_text("include: [papers, imbalanced, open-set]")
-    plan = make_plan(str(tmp_path / "all.yaml"))
+def test_every_published_cell_has_its_runs(plan):
     shown = {
         exhibit.published: chapter.parts
         for chapter in plan.chapters

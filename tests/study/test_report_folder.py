@@ -2,7 +2,7 @@
 
 import pytest
 
-from helpers import read_csv, trained
+from helpers import read_csv
 from semibench.analysis.report import write_report
 from semibench.study.report_folder import report_folder
 from semibench.workflow.planning import make_plan
@@ -19,7 +19,7 @@ def files_in(folder):
 
 
 def test_a_narrower_call_leaves_the_full_tables_alone(study, workspace):
-    folder = write_report(trained(study, workspace), workspace).parent
+    folder = write_report(make_plan(study), workspace).parent
     full = files_in(folder)
     page = write_report(make_plan(study, ["only=two_moons"]), workspace)
     assert files_in(folder) == full

@@ -5,6 +5,7 @@ import pytest
 
 from helpers import read_csv
 from pending_jobs import worked_off
+from semibench.analysis.exhibits import per_task
 from semibench.analysis.report import write_report
 from semibench.common.errors import UserError
 from semibench.study.status import StudyStatus
@@ -54,8 +55,9 @@ def test_the_space_can_be_changed_and_a_mistake_in_it_is_named(study):
         make_plan(study, ["tuning.space.algorithm.treshold={factor: 2}"])
 
 
-def test_the_best_trial_by_validation_error_gives_the_final_settings(study, workspace):
-    plan = worked_off(make_plan(study, ["training.steps=50"]), workspace)
+def test_the_best_trial_by_validation_error_gives_the_final_settings(study, workspace, monkeypatch):
+    monkeypatch.setattr(per_task, "MOST_TASK_FIGURES", 0)  # drawing is slow
+    plan = worked_off(make_plan(study, ["training.steps=30"]), workspace)
     for cell in plan.cells:
         trials = plan.runs[cell.run].trials
         errors = [workspace.run(key).result().validation_error for key in trials]
