@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, cached_property, partial
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal
 
 from semibench.common.job_logs import last_error
 from semibench.study.plan import Plan, RunSpec
@@ -51,7 +51,7 @@ class StudyStatus:
             step, steps = heartbeat.step, heartbeat.steps
             total = heartbeat.seconds * steps / step
             left = total - heartbeat.seconds
-        costs = {"seconds": total, "seconds_left": left, "megabytes": megabytes}
+        costs: dict[str, Any] = {"seconds": total, "seconds_left": left, "megabytes": megabytes}
         return state(status=status, cause=cause, log=log, step=step, steps=steps, **costs)
 
     def standing(self, key: str) -> tuple[Status, str, str | None]:

@@ -84,8 +84,9 @@ def trend(exhibit: Trend, results: Results) -> Iterator[SavedFigure | TextTable]
             style, points = styles[algorithm], {ticks[v]: line[v] for v in values if v in line}
             means = [each.mean(metric) for each in points.values()]
             axes.plot(list(points), means, marker="o", ms=4, **style)
-            seeds = [(x, y) for x, each in points.items() for y in each.values(metric)]
-            axes.scatter(*zip(*seeds, strict=True), s=8, alpha=0.4, lw=0, color=style["color"])
+            xs = [x for x, each in points.items() for _ in each.scores]
+            seeds = [value for each in points.values() for value in each.values(metric)]
+            axes.scatter(xs, seeds, s=8, alpha=0.4, lw=0, color=style["color"])
             cells = {
                 value: each.progress or with_spread(each.mean(metric), each.std(metric))
                 for value, each in line.items()

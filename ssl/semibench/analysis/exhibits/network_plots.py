@@ -55,10 +55,10 @@ def _tsne(runs: list[PlottedRun], results: Results) -> Figure:
             continue
         predictions, labels = results.scorer.load(cell.run)
         colours, count = _palette(len(predictions.task_classes)), len(data["labelled"])
-        training.scatter(*data["training_map"][count:].T, s=4, color="0.75", lw=0)
+        _scatter(training, data["training_map"][count:], s=4, color="0.75", lw=0)
         labelled = colours[labels[data["labelled"]]]
-        training.scatter(*data["training_map"][:count].T, s=16, c=labelled, lw=0)
-        test.scatter(*data["test_map"].T, s=6, c=colours[labels[data["test"]]], lw=0)
+        _scatter(training, data["training_map"][:count], s=16, c=labelled, lw=0)
+        _scatter(test, data["test_map"], s=6, c=colours[labels[data["test"]]], lw=0)
     above[0].set_ylabel("Training data")
     below[0].set_ylabel("Test data")
     return figure
@@ -102,6 +102,10 @@ def _confidence(runs: list[PlottedRun], _: Results) -> Figure:
     return figure
 
 
+def _scatter(axes: Axes, points: NDArray[Any], **style: Any) -> None:
+    axes.scatter(points[:, 0], points[:, 1], **style)
+
+
 def _say_missing(*empty: Axes) -> None:
     for axes in empty:
         axes.text(0.5, 0.5, "missing", ha="center", transform=axes.transAxes)
@@ -113,5 +117,5 @@ def _palette(classes: int) -> NDArray[Any]:
 
 def _plot_examples(axes: Axes, data: Arrays) -> None:
     colours = _palette(data["probabilities"].shape[2])[data["labels"]]
-    axes.scatter(*data["unlabelled"].T, s=2, color="0.45", lw=0)
-    axes.scatter(*data["labelled"].T, s=40, c=colours, edgecolors="black", zorder=3)
+    _scatter(axes, data["unlabelled"], s=2, color="0.45", lw=0)
+    _scatter(axes, data["labelled"], s=40, c=colours, edgecolors="black", zorder=3)
