@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from semibench.compare.defaults import BACKBONES
+from semibench.compare.backbone_choice import BACKBONES
 
 TRAINING_EXAMPLES = 40
 SIZES = {"image": (50, 500), "text": (100, 7000), "audio": (50, 1000), "translation": (50, 1000)}

@@ -20,7 +20,7 @@ from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 from own_tasks import POOLS, Lookup, draw, load
 from semibench.common.files import write_json
 from semibench.compare.comparison import compare
-from semibench.compare.learning import Options
+from semibench.compare.selection import Options
 from semibench.compare.verdict import judge
 from semibench.training.hardware import keep_freed_memory
 
@@ -45,33 +45,33 @@ def run_trial(name: str, budget: int, pool: str, seed: int, root: Path, cache: P
     keep_freed_memory()
     dataset = load(name, root, cache)
     data = draw(dataset, budget, pool, seed)
-    outcome = compare(data, None, Lookup.of(dataset), Options("frozen", seed=seed))
-    collection, test, judgement = data.collection, outcome.test, judge(outcome.validation)
-    weights = (np.array(list(collection.counts.values())) / np.bincount(test.labels))[test.labels]
+    comparison = compare(data, None, Lookup.of(dataset), Options("frozen", seed=seed))
+    test, verdict = comparison.test, judge(comparison.validation)
+    weights = (np.array(list(data.counts.values())) / np.bincount(test.labels))[test.labels]
 
     def error(wrong: Any) -> float:
         return 100 * float(np.average(wrong, weights=weights))
 
     errors = {each: error(test.wrong(each)[0]) for each in test.logits}
-    labels = collection.labels(list(collection.counts))
-    is_test = np.array([each.for_testing for each in collection.items])
-    features = dataset.features[collection.sources, 0] - outcome.model.centre
+    labels = data.labels(list(data.counts))
+    is_test = data.for_testing
+    features = dataset.features[data.sources, 0] - comparison.model.centre
     features *= np.sqrt(features.shape[1]) / np.linalg.norm(features, axis=1, keepdims=True)
     peers = {}
     for peer, build in PEERS.items():
         with warnings.catch_warnings(action="ignore"):
             predicted = build().fit(features[~is_test], labels[~is_test]).predict(features[is_test])
         test_shares = np.bincount(labels[is_test])[labels[is_test]]
-        shares = np.array(list(collection.counts.values()))[labels[is_test]] / test_shares
+        shares = np.array(list(data.counts.values()))[labels[is_test]] / test_shares
         peers[peer] = 100 * float(np.average(predicted != labels[is_test], weights=shares))
     return {
         **{"dataset": name, "labels": budget, "pool": pool, "seed": seed},
-        **{"verdict": judgement.verdict, "gain": judgement.gain, "margin": judgement.margin},
-        "true gain": errors[judgement.baseline] - errors[judgement.contender],
-        "choice": str(judgement.recommended),
-        "recommended": errors[judgement.recommended],
+        **{"verdict": verdict.verdict, "gain": verdict.gain, "margin": verdict.margin},
+        "true gain": errors[verdict.baseline] - errors[verdict.contender],
+        "choice": str(verdict.recommended),
+        "recommended": errors[verdict.recommended],
         "best": min(errors.values()),
-        "strangers": bool(outcome.strangers.share),
+        "strangers": bool(comparison.outliers.share),
         **{str(each): value for each, value in errors.items()},
         **peers,
     }

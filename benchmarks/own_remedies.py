@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from own_tasks import POOLS, Dataset, Lookup, draw, load
-from semibench.compare.candidates import REGISTRY, USUAL_ALGORITHMS, Candidate
-from semibench.compare.learning import Options, gather_examples, rows_to_learn_from
-from semibench.data.store import UNLABELLED
+from semibench.algorithms.registry import Registry
+from semibench.compare.candidates import USUAL_ALGORITHMS, Candidate
+from semibench.compare.comparison import learner_for
+from semibench.compare.selection import Options
 
+REGISTRY = Registry()
 REMEDIES = [name for name in REGISTRY.names if REGISTRY.improved_by(name) == "fixmatch"]
 CANDIDATES = [
     Candidate(each) for each in ("linear_probe", "ensemble", *USUAL_ALGORITHMS, *REMEDIES)
@@ -24,21 +26,11 @@ CANDIDATES = [
 def errors(dataset: Dataset, budget: int, pool: str, seed: int) -> dict[str, float]:
     """In the labelled set's class shares, which is what `compare` judges by."""
     data = draw(dataset, budget, pool, seed)
-    collection = data.collection
-    labels, sources = collection.labels(list(collection.counts)), np.array(collection.sources)
-    held_out = np.array([each.for_testing for each in collection.items])
-    rows = np.flatnonzero(~held_out)
-    rows = rows[rows_to_learn_from(labels[rows], [data.inspection.digests[r] for r in rows], seed)]
-    known, features = labels[rows][labels[rows] != UNLABELLED], dataset.features[sources, 0]
-    examples = gather_examples(
-        Lookup.of(dataset),
-        list(sources[rows]),
-        features[rows],
-        known,
-        CANDIDATES,
-        Options(seed=seed),
-    )
-    tests, truth = examples.standardise(features[held_out]), labels[held_out]
+    learner = learner_for(data, Lookup.of(dataset), Options(seed=seed))
+    features = dataset.features[data.sources, 0]
+    examples = learner.training_set(CANDIDATES, features)
+    tests = examples.standardise(features[data.for_testing])
+    known, truth = examples.labels, data.labels(learner.classes)[data.for_testing]
     weights = (np.bincount(known) / np.bincount(truth))[truth]
     return {
         str(each): 100 * np.average(fitted.head.logits(tests).argmax(1) != truth, weights=weights)

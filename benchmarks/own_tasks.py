@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from semibench.common.files import atomic, lock
-from semibench.compare.comparison import Inspected
-from semibench.compare.decoding import Inspection, inspect, untracked
-from semibench.compare.defaults import choose_preprocessing, prepare_extractor
-from semibench.compare.extractor import Extractor, Preprocessing
-from semibench.compare.learning import DRAWS
-from semibench.compare.user_dataset import Collection
-from semibench.data.sources.schema import Item, Schema, Source
+from semibench.compare.backbone_choice import default_extractor
+from semibench.compare.inspection import Inspection, inspect
+from semibench.compare.selection import DRAWS
+from semibench.compare.user_dataset import UserDataset
+from semibench.data.examples import Example, Part, Source
+from semibench.data.sources.schema import Schema
 from semibench.data.store import Floats, Rows
 from semibench.study.settings.augmentation import FeatureSettings
 from semibench.study.settings.backbone import MlpSpec
+from semibench.training.extractor import FeatureExtractor, Preprocessing
 
 POOLS = ("balanced", "skewed pool", "all skewed", "foreign")
 # The largest class over the smallest, and the share of classes that a foreign pool's task keeps.
@@ -77,8 +77,7 @@ def load(name: str, root: Path, cache: Path) -> Dataset:
 def _embed(name: str, root: Path, file: Path) -> None:
     sources, names, is_test = zip(*real_examples(name, root), strict=True)
     modality: Any = {"ag_news": "text", "imdb": "text", "fsdd": "audio"}.get(name, "image")
-    preprocessing = choose_preprocessing(sources, modality, inspect(sources, modality), None)
-    extractor = prepare_extractor(preprocessing, sources, None)
+    extractor = default_extractor(sources, modality, inspect(sources, modality), None)
     features = extractor.features(sources).repeat(1 + len(DRAWS), 1)
     training = np.flatnonzero(~np.array(is_test))
     features[training, 1:] = extractor.features([sources[row] for row in training], DRAWS)
@@ -95,7 +94,7 @@ def _clusters() -> Dataset:
 
 
 @dataclasses.dataclass(frozen=True)
-class Lookup(Extractor):
+class Lookup(FeatureExtractor):
     """An example is its row's number, so that trials need not embed it again."""
 
     table: Any = None
@@ -104,16 +103,15 @@ class Lookup(Extractor):
     def of(cls, dataset: Dataset) -> "Lookup":
         return cls(
             Preprocessing(views=FeatureSettings(), backbone=MlpSpec(name="any")),
-            None,
-            None,
+            *4 * [None],
             table=dataset.features,
         )
 
-    def features(self, sources: Sequence[Any], draws: Any = (None,), track: Any = untracked) -> Any:
+    def features(self, sources: Sequence[Any], draws: Any = (None,)) -> Any:
         return self.table[np.array(sources)[:, None], [0 if d is None else 1 + d for d in draws]]
 
 
-def draw(dataset: Dataset, budget: int, pool: str, seed: int) -> Inspected:
+def draw(dataset: Dataset, budget: int, pool: str, seed: int) -> UserDataset:
     generator = np.random.default_rng(seed)
     order = generator.permutation(dataset.labels.max() + 1)
     kept = round(KEPT_CLASSES * len(order)) if pool == "foreign" else len(order)
@@ -126,10 +124,13 @@ def draw(dataset: Dataset, budget: int, pool: str, seed: int) -> Inspected:
         rows = generator.permutation(np.flatnonzero(own & ~dataset.is_test))
         labelled, others = np.split(rows, [counts[rank] * (rank < kept)])
         tests = np.flatnonzero(own & dataset.is_test) if rank < kept else []
-        items += [Item(str(row), row, str(each)) for row in labelled]
-        items += [Item(str(row), row) for row in others[: round(sizes[rank] * len(others))]]
-        items += [Item(str(row), row, str(each), for_testing=True) for row in tests]
+        items += [Example(str(row), Part.TRAIN, str(each), row) for row in labelled]
+        items += [
+            Example(str(row), Part.TRAIN, None, row)
+            for row in others[: round(sizes[rank] * len(others))]
+        ]
+        items += [Example(str(row), Part.TEST, str(each), row) for row in tests]
     digests = [dataset.features[item.source, 0].tobytes() for item in items]
-    return Inspected(
-        Collection(Path(), Schema(modality="features"), items), Inspection(digests, [])
-    )
+    data = UserDataset(Path(), Schema(modality="features"), items)
+    vars(data)["inspection"] = Inspection(digests, [])  # a row's number cannot be decoded
+    return data

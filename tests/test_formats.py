@@ -14,8 +14,10 @@ from keep_examples import KEPT
 from semibench import SemiSupervisedClassifier
 from semibench.analysis.report import write_report
 from semibench.common.errors import NewerFormat, Stopped
-from semibench.common.files import SEAL, file_digests, write_json
+from semibench.common.files import SEAL, file_digests, write_json, write_text
 from semibench.compare.output_folder import check_own
+from semibench.data.store import Store
+from semibench.study.run_folder import Predictions
 from semibench.study.workspace import Workspace
 from semibench.training.run import train
 from semibench.workflow.pending import pending_runs
@@ -55,6 +57,20 @@ def test_an_exported_model_predicts_what_it_did(kept, monkeypatch):
     assert model.predict(points).tolist() == [row["label"] for row in then]
     confidence = [float(row["confidence"]) for row in then]
     assert model.predict_proba(points).max(1) == pytest.approx(confidence, abs=1e-3)
+
+
+def test_a_released_run_predicts_what_it_did(kept):
+    plan, workspace = planned(kept)
+    write_text(workspace.last_plan(plan.name), plan.model_dump_json())
+    spec = next(iter(plan.runs.values()))
+    folder, store = workspace.run(spec.key), Store.open(workspace.store(spec.dataset))
+    rows = Predictions.read(folder.predictions_file).rows
+    if spec.dataset.modality == "text":
+        tests = [store.inputs.text(row) for row in rows]
+    else:
+        tests = store.inputs.values.reshape(-1, 2)[rows]
+    found = SemiSupervisedClassifier.load(folder.path).predict_proba(tests)
+    assert found == pytest.approx(np.load(folder.probabilities_file), abs=0.02)
 
 
 def make_newer(file):

@@ -17,29 +17,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import nn
 
 from semibench.common.errors import UserError, look_up
+from semibench.compare.backbone_choice import default_extractor
 from semibench.compare.candidates import ENSEMBLE, PROBE, Candidate
-from semibench.compare.decoding import Inspection, inspect
-from semibench.compare.defaults import choose_preprocessing, prepare_extractor
-from semibench.compare.extractor import Extractor
-from semibench.compare.folds import cross_validate, units_per_class
-from semibench.compare.learning import (
-    Options,
-    copies,
-    fold_units,
-    gather_examples,
-    rows_to_learn_from,
-    with_near_copies,
-)
-from semibench.compare.model import Model
+from semibench.compare.inspection import Inspection, inspect
+from semibench.compare.selection import Learner, Options
 from semibench.compare.user_module import Augmentation, ModuleExtractor
-from semibench.compare.verdict import Verdict, judge
+from semibench.compare.verdict import judge
+from semibench.data.examples import Source
 from semibench.data.sources.numpy_arrays import as_sources
-from semibench.data.sources.schema import Schema, Source
+from semibench.data.sources.schema import Schema
 from semibench.data.sources.table_formats import as_typed
 from semibench.data.sources.table_rows import feature_vector
 from semibench.data.store import UNLABELLED, Rows
+from semibench.inference.model import method_name
+from semibench.inference.predict import load_model
 from semibench.study.settings.dataset import Modality
 from semibench.study.settings.training import Depth
+from semibench.training.extractor import FeatureExtractor
 
 # A module may be untrained, for which the rate that suits fine-tuning is far too low.
 MODULE_TRAINING = {"learning_rate": 1e-3, "head_rate_factor": 1}
@@ -90,13 +84,14 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
-        """A fitted classifier, from the `model` folder that `semibench compare` wrote."""
+        """A fitted classifier, from the `model` folder of `compare`, or a run in results/runs."""
         loaded = cls()
-        loaded.model_, reading = Model.load(Path(folder))
+        with _own_randomness():
+            loaded.model_, schema = load_model(Path(folder))
         loaded.classes_, loaded.judgement_ = np.array(loaded.model_.classes), None
-        loaded.algorithm_ = str(loaded.model_.candidate)
-        is_table = reading.modality == "features" and reading.cells == "values"
-        loaded._table = reading if is_table else None
+        loaded.algorithm_ = method_name(loaded.model_.algorithm, loaded.model_.depth)
+        is_table = schema.modality == "features" and schema.cells == "values"
+        loaded._table = schema if is_table else None
         return loaded
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:  # noqa: N803
@@ -108,12 +103,22 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         check_consistent_length(X, y := _as_array(y), groups)
         self.classes_, labels = _numbered(y)
         inspection = inspect(sources, modality)
+        named = (
+            [""] * len(labels)
+            if groups is None
+            else list(map(as_typed, np.asarray(groups).tolist()))
+        )
         with _own_randomness():
-            extractor = self._extractor(sources, modality, inspection)
-            self.model_, self.judgement_ = self._learn(
-                extractor, sources, labels, inspection.digests, groups, options
+            extractor, classes = (
+                self._extractor(sources, modality, inspection),
+                list(map(str, self.classes_)),
             )
-        self.algorithm_ = str(self.model_.candidate)
+            learner = Learner(
+                extractor, sources, labels, classes, inspection.digests, named, options
+            )
+            _, _, validation, best, models = learner.select(self._candidates(learner))
+        self.model_, self.algorithm_ = models[best], str(best)
+        self.judgement_ = judge(validation) if validation else None
         self._table: Schema | None = None
         return self
 
@@ -177,52 +182,24 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
 
     def _extractor(
         self, sources: Sequence[Source], modality: Modality, inspection: Inspection
-    ) -> Extractor:
+    ) -> FeatureExtractor:
         if isinstance(self.backbone, nn.Module):
             changes = self.weak_augmentation, self.strong_augmentation
             return ModuleExtractor.around(self.backbone, np.asarray(sources[0]), *changes)
         name = None if self.backbone is None else str(self.backbone)
-        return prepare_extractor(
-            choose_preprocessing(sources, modality, inspection, name), sources, name
-        )
+        return default_extractor(sources, modality, inspection, name)
 
-    def _learn(
-        self,
-        extractor: Extractor,
-        sources: Sequence[Source],
-        labels: Rows,
-        digests: Sequence[bytes],
-        groups: Any,
-        options: Options,
-    ) -> tuple[Model, Verdict | None]:
-        rows = rows_to_learn_from(labels, digests, options.seed)
-        labels, depth = labels[labels != UNLABELLED], options.depth_for(extractor)
-        contents, sources = [digests[row] for row in rows], [sources[row] for row in rows]
-        named = (
-            [""] * len(rows)
-            if groups is None
-            else list(map(as_typed, np.asarray(groups)[rows].tolist()))
-        )
-        units = fold_units(named, contents, extractor)
-        testable = units_per_class(labels, units, len(self.classes_)).min() > 1
+    def _candidates(self, learner: Learner) -> list[Candidate]:
+        depth = learner.options.depth_for(learner.extractor)
         if self.algorithm != "auto":
-            candidates = [Candidate(self.algorithm).at(depth)]
-        elif len(rows) == len(labels):
-            candidates = [PROBE if depth == "frozen" else Candidate("supervised", depth)]
-        else:
-            candidates = options.candidates(extractor) if testable else [ENSEMBLE]
-
-        features = extractor.features(sources)[:, 0]
-        examples = gather_examples(extractor, sources, features, labels, candidates, options)
-        judgement, chosen, sharpness = None, candidates[0], 1.0
-        if len(candidates) > 1:
-            units = with_near_copies(units, copies(examples, contents), examples)
-            trial = cross_validate(examples, candidates, units)
-            judgement = judge(trial)
-            chosen, sharpness = judgement.recommended, trial.sharpness(judgement.recommended)
-        ((_, fitted),) = examples.fit_all([chosen])
-        names = list(map(str, self.classes_))
-        return Model.of(fitted, chosen, examples, names, sharpness), judgement
+            return [Candidate(self.algorithm).at(depth)]
+        if not len(learner.pool):
+            return [PROBE if depth == "frozen" else Candidate("supervised", depth)]
+        return (
+            [ENSEMBLE]
+            if learner.untestable_class
+            else learner.options.candidates(learner.extractor)
+        )
 
 
 def _holds_strings(given: Any) -> bool:

@@ -18,11 +18,17 @@ from semibench.cli import app
 from semibench.common.errors import UserError
 from semibench.common.files import SEAL, file_digest, file_digests, write_json, write_text
 from semibench.compare.candidates import Candidate
-from semibench.compare.extractor import CHUNK
 from semibench.compare.output_folder import check_own, staged
 from semibench.compare.verdict import HeldOutPredictions
+from semibench.training.extractor import CHUNK
 
 QUICK = ("--steps=3", "--algorithm=fixmatch")
+
+
+@pytest.fixture(autouse=True)
+def one_round_of_folds(monkeypatch):
+    """test_verdict.py has the repeats, which here would only triple the time."""
+    monkeypatch.setattr("semibench.compare.folds.MOST_REPEATS", 1)
 
 
 def run(*words):
@@ -133,6 +139,73 @@ def test_a_tuned_model_is_saved_with_what_it_learnt(own, tmp_path, monkeypatch, 
     write_json(model / SEAL, file_digests(model))
     with pytest.raises(UserError, match="1 weights are missing"):
         SemiSupervisedClassifier.load(model)
+
+
+PLUGIN = """
+from torch import nn
+from semibench.algorithms.fixmatch import FixMatch
+
+class Contrary(FixMatch):
+    name = "contrary"
+
+    def labelled_loss(self, step):
+        return -super().labelled_loss(step)
+"""
+
+
+def test_a_plugin_competes_and_its_model_needs_no_code(moons, tmp_path, monkeypatch):
+    plugin, out = tmp_path / "mine.py", tmp_path / "out"
+    plugin.write_text(PLUGIN)
+    monkeypatch.setattr("semibench.compare.candidates.USUAL_ALGORITHMS", ("fixmatch",))
+    run("compare", moons(), "-o", out, "--steps=30", "--plugin", plugin)
+    errors = verdict_in(out)["errors"]
+    assert errors["contrary"] > 60 > 30 > errors["fixmatch"]
+
+    monkeypatch.setattr(
+        HeldOutPredictions, "best", lambda _, rivals, default: rivals[-1] if rivals[1:] else default
+    )
+    monkeypatch.setattr("semibench.compare.verdict.Gain.margin", lambda *_: 100)
+    run(
+        "compare",
+        moons(),
+        "-o",
+        out,
+        "--overwrite",
+        "--steps=3",
+        "--plugin",
+        plugin,
+        "--algorithm=contrary",
+    )
+    assert verdict_in(out)["recommended"] == "contrary"
+    assert "fixmatch" not in verdict_in(out)["errors"]
+    monkeypatch.setattr("semibench.study.plugins._loaded", {})
+    run("predict", out, moons(), "-o", tmp_path / "again.csv")
+    assert read_csv(tmp_path / "again.csv") == read_csv(out / "predictions.csv")
+
+
+@pytest.mark.parametrize(
+    ("addition", "message"),
+    [
+        ("def update(self, *_): 1 / 0", r"contrary failed: ZeroDivisionError.*mine.py, line 11"),
+        (
+            "def attach(self, n): n.classifier = nn.Sequential(nn.Hardshrink(0.9), n.classifier)",
+            "not linear",
+        ),
+    ],
+)
+def test_a_plugin_that_cannot_compete_is_told_why(moons, tmp_path, addition, message):
+    (tmp_path / "mine.py").write_text(f"{PLUGIN}\n    {addition}\n")
+    with pytest.raises(UserError, match=message):
+        run(
+            "compare",
+            moons(),
+            "-o",
+            tmp_path / "out",
+            "--plugin",
+            tmp_path / "mine.py",
+            "--steps=9",
+            "--algorithm=contrary",
+        )
 
 
 def test_a_test_set_decides_and_names_stay_text(moons, tmp_path):

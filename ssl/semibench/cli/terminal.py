@@ -10,15 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rich import box
-from rich.console import Console, Group
-from rich.live import Live
-from rich.progress import Progress, TextColumn, TimeElapsedColumn
+from rich.console import Console
 from rich.table import Column, Table
-from rich.text import Text
 
 from semibench.common.errors import ERROR_PREFIX
 from semibench.common.job_logs import notices
-from semibench.common.progress import shown_in
+from semibench.common.progress import bar_in_log, progress_bar
 from semibench.study.plan import Plan, RunSpec, task_title
 from semibench.study.report_folder import report_folder
 from semibench.study.workspace import Workspace
@@ -53,59 +50,45 @@ def say(lines: Iterable[str]) -> list[str]:
     return said
 
 
-def track[T](items: Iterable[T], title: str, total: int | None) -> Iterator[T]:
-    """A bar with the time left, or the count so far where the total is unknown."""
-    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
-    if total is None:
-        columns = (columns[0], TextColumn("{task.completed:,.0f}"), columns[-1])
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        yield from bar.track(items, total, description=title)
-
-
 @contextmanager
 def training_progress(
     runs: Mapping[str, RunSpec], workspace: Workspace, logs: Path | None = None
 ) -> Iterator[None]:
     """A progress bar that follows the run folders, in whichever process or node they train.
 
-    Under it stand the meters of the other steps, from their `logs`.
+    While another step is at work, the bar from its log is shown in place of this one.
     """
     left = {key: run.training.steps for key, run in runs.items() if not workspace.run(key).finished}
     if not left or not errors.is_terminal:
         yield
         return
     count, total = len(left), sum(left.values())
-    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
-    bar = Progress(*columns, console=errors, speed_estimate_period=300)
-    live, began = Live(bar, console=errors, transient=True), time.time()
-    task = bar.add_task("Starting", total=total)
-    finished = threading.Event()
+    began, finished = time.time(), threading.Event()
 
     def follow() -> None:
-        while not finished.wait(POLL_SECONDS):
-            steps_left = 0
-            for key in list(left):
-                if workspace.run(key).finished:
+        with progress_bar("", total, " steps") as bar:
+            bar.miniters, bar.smoothing = 0, 0.01  # runs log their steps in bursts
+            while not finished.wait(POLL_SECONDS):
+                for key in [key for key in left if workspace.run(key).finished]:
                     del left[key]
-                else:
-                    steps_left += max(0, left[key] - workspace.run(key).steps_logged())
-            description = f"{count - len(left)} of {count} runs"
-            bar.update(task, completed=total - steps_left, description=description)
-            recent = (
-                log
-                for log in (logs.glob("*/*.log") if logs else ())
-                if log.parent.name != "train" and log.stat().st_mtime > began
-            )
-            live.update(Group(bar, *(Text(line) for line in map(shown_in, recent) if line)))
+                to_do = sum(max(0, n - workspace.run(k).steps_logged()) for k, n in left.items())
+                others = (
+                    bar_in_log(log)
+                    for log in (logs.glob("*/*.log") if logs else ())
+                    if log.parent.name != "train" and log.stat().st_mtime > began
+                )
+                other = next(filter(None, others), None)
+                bar.bar_format = other and "{desc}"
+                bar.desc = other or f"{count - len(left)} of {count} runs"
+                bar.update(total - to_do - bar.n)
 
     follower = threading.Thread(target=follow)
-    with live:
-        follower.start()
-        try:
-            yield
-        finally:
-            finished.set()
-            follower.join()
+    follower.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        follower.join()
 
 
 class Invocation:

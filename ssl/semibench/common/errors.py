@@ -1,9 +1,11 @@
 """Errors that the user can remedy."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
-MOST_CHOICES_SHOWN = 15
+MOST_CHOICES_SHOWN, MOST_NAMES_SHOWN = 15, 8
 # How a line of a log begins if the terminal is to show it.
 ERROR_PREFIX, WARNING_PREFIX = "error: ", "warning: "
 
@@ -30,6 +32,11 @@ class Stopped(Exception):  # noqa: N818
         self.stalled, self.busy = stalled, busy
 
 
+@cache
+def warn_once(message: str) -> None:
+    print(WARNING_PREFIX + message, file=sys.stderr)
+
+
 def error_line(cause: object) -> str:
     return ERROR_PREFIX + " ".join(str(cause).split())
 
@@ -45,6 +52,12 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> UserError:
         shown[MOST_CHOICES_SHOWN:] = ["..."]
     remedy = f"choose from {', '.join(shown)}" if shown else "there is none to choose here"
     return UserError(f"unknown {kind} {name!r}; {remedy}")
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - MOST_NAMES_SHOWN
+    shown = ", ".join(repr(name[:40]) for name in names[:MOST_NAMES_SHOWN])
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def look_up[T](kind: str, name: str, entries: Mapping[str, T]) -> T:

@@ -3,15 +3,14 @@
 import copy
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from contextlib import contextmanager
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from scipy import sparse
-from torch import nn
 
-from semibench.algorithms.base import Algorithm
 from semibench.algorithms.registry import Registry
 from semibench.algorithms.shallow.graph import neighbour_graph
 from semibench.algorithms.shallow.heads import Head
@@ -20,76 +19,90 @@ from semibench.augment.cached import CachedViews
 from semibench.augment.views import Views
 from semibench.common.errors import UserError
 from semibench.common.randomness import Randomness
-from semibench.compare.extractor import Extractor
-from semibench.data.sources.schema import Source
+from semibench.data.examples import Source
 from semibench.data.splits import Split
 from semibench.data.store import Floats, Rows
-from semibench.models.encoder import Encoder
+from semibench.inference.model import Model, method_name
 from semibench.models.frozen import Standardiser, standardised
 from semibench.models.network import Network, build_classifier
 from semibench.study import catalogue
 from semibench.study.plan import generations
+from semibench.study.plugins import described
 from semibench.study.precedence import training_for
 from semibench.study.settings.training import Depth, Training
-from semibench.training.assembly import assemble
-from semibench.training.embedding import embed
+from semibench.training.assembly import assemble, linear_layer
+from semibench.training.extractor import FeatureExtractor
 from semibench.training.hardware import Hardware
 
-REGISTRY = Registry()
 PROTOCOLS = {"frozen": "frozen", "lora": "lora", "full": "finetune"}
 SHALLOW = ("linear_probe", "label_spreading", "self_training", "ensemble")
 USUAL_ALGORITHMS = ("fixmatch", "adamatch", "softmatch")
 CPU = Hardware(torch.device("cpu"), bfloat16=False)
 
 
-class Candidate(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Candidate:
     algorithm: str
     depth: Depth = "frozen"
+    # The digests of the plug-ins among whose algorithms it may be.
+    plugins: tuple[str, ...] = dataclasses.field(default=(), compare=False, repr=False)
 
     def __str__(self) -> str:
-        return self.algorithm if self.depth == "frozen" else f"{self.algorithm} ({self.depth})"
+        return method_name(self.algorithm, self.depth)
 
     @property
-    def kind(self) -> type[Algorithm]:
-        return REGISTRY.base(self.algorithm)
+    def registry(self) -> Registry:
+        return _registry(self.plugins)
+
+    @property
+    def trains(self) -> bool:
+        return self.registry.base(self.algorithm).trains
 
     @property
     def uses_pool(self) -> bool:
-        return REGISTRY.uses_pool(self.algorithm)
+        return self.registry.uses_pool(self.algorithm)
 
     def at(self, depth: Depth) -> "Candidate":
-        if self.kind.uses_all_labels:
+        if self.registry.base(self.algorithm).uses_all_labels:
             raise UserError(f"{self.algorithm} needs the labels of the unlabelled examples")
-        return self._replace(depth=depth) if self.kind.trains else self
+        return dataclasses.replace(self, depth=depth) if self.trains else self
 
 
-# What each side is represented by, unless the evidence favours another.
+# The defaults without unlabelled data and with it. Another candidate needs evidence to replace one.
 PROBE, ENSEMBLE = Candidate("linear_probe"), Candidate("ensemble")
+_registry = cache(Registry)
 
 
-def line_up(depth: Depth, algorithms: Sequence[str] = ()) -> list[Candidate]:
+def candidates_for(
+    depth: Depth, algorithms: Sequence[str] = (), plugins: tuple[str, ...] = ()
+) -> list[Candidate]:
     """The shallow methods, then the trained ones with their own supervised baseline."""
-    names = (*SHALLOW, "supervised", *(algorithms or USUAL_ALGORITHMS))
-    return [Candidate(name).at(depth) for name in dict.fromkeys(names)]
+    registry, built_in = _registry(plugins), _registry(())
+    own = [name for name in registry.parts if name not in built_in.parts]
+    own = [f"fixmatch_{name}" if name in registry.wrappers else name for name in own]
+    if plugins and not own:
+        raise UserError("the plug-in defines no algorithm; give its class a `name`")
+    names = (*SHALLOW, "supervised", *(algorithms or (*USUAL_ALGORITHMS, *own)))
+    return [Candidate(name, plugins=plugins).at(depth) for name in dict.fromkeys(names)]
 
 
 class Fitted(NamedTuple):
     head: Head
     # Where the head takes a tuned backbone's features, and not the standardised frozen ones.
-    tuned: Encoder | None = None
+    tuned: FeatureExtractor | None = None
 
 
 @dataclasses.dataclass(frozen=True)
-class Examples:
+class TrainingSet:
     """What is learnt from: the labelled examples, followed by the pool."""
 
     sources: Sequence[Source]
     cached: Floats  # [N, 1 + strong views, D]
     # Heads that train on strong views take their pool from this many first rows.
-    viewed: int
+    augmented: int
     labels: Rows
     classes: int
-    extractor: Extractor
+    extractor: FeatureExtractor
     seed: int = 0
     # Changes to the protocol's `training` section.
     training: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -109,7 +122,7 @@ class Examples:
 
     @cached_property
     def views(self) -> Views:
-        return self.extractor.views(self.sources)
+        return self.extractor.views_of(self.sources)
 
     def standardise(self, features: Floats) -> Floats:
         return standardised(torch.from_numpy(features), torch.from_numpy(self.centre)).numpy()
@@ -117,31 +130,37 @@ class Examples:
     def fit(
         self, candidates: Sequence[Candidate], labelled: Rows, pool: Rows
     ) -> Iterator[tuple[Candidate, Fitted]]:
-        """No other row has any part in it."""
+        """Fit each candidate to these rows. No other row has any influence."""
         rows = np.concatenate([labelled, pool])
         graph = self.graph[rows][:, rows] if len(pool) else None
-        problem = ShallowMethods(self.features[rows], self.labels[labelled], self.classes, graph)
+        shallow = ShallowMethods(self.features[rows], self.labels[labelled], self.classes, graph)
         for each in candidates:
-            if each.kind.trains:
-                viewed = rows[rows < self.viewed] if each.depth == "frozen" else rows
-                yield each, self._train(each, labelled, viewed)
+            if each.trains:
+                augmented = rows[rows < self.augmented] if each.depth == "frozen" else rows
+                with _naming_plugin_errors(each):
+                    fitted = self._train(each, labelled, augmented)
+                yield each, fitted
             else:
-                yield each, Fitted(getattr(problem, each.algorithm))
+                yield each, Fitted(getattr(shallow, each.algorithm))
 
     def fit_all(self, candidates: Sequence[Candidate]) -> Iterator[tuple[Candidate, Fitted]]:
         return self.fit(candidates, *np.split(np.arange(len(self.cached)), [len(self.labels)]))
 
     def logits(self, fitted: Fitted, rows: Rows) -> Floats:
-        if fitted.tuned:
-            return fitted.head.logits(
-                embed(fitted.tuned, self.views, rows, self.extractor.hardware)
-            )
-        return fitted.head.logits(self.features[rows])
+        tuned = fitted.tuned
+        return fitted.head.logits(tuned.embed(self.views, rows) if tuned else self.features[rows])
+
+    def model(
+        self, candidate: Candidate, fitted: Fitted, classes: Sequence[str], temperature: float
+    ) -> Model:
+        head = linear_layer(*fitted.head.times(1 / temperature)).double()
+        extractor, centre = (fitted.tuned, None) if fitted.tuned else (self.extractor, self.centre)
+        return Model(classes, candidate.algorithm, candidate.depth, extractor, head, centre)
 
     def _train(self, candidate: Candidate, labelled: Rows, pool: Rows) -> Fitted:
         frozen, none = candidate.depth == "frozen", np.empty(0, np.int64)
         modality = "features" if frozen else self.extractor.preprocessing.views.modality
-        parts = REGISTRY.resolve(candidate.algorithm, {}, modality)
+        parts = candidate.registry.resolve(candidate.algorithm, {}, modality)
         layers = [catalogue.protocol(PROTOCOLS[candidate.depth]), {"training": dict(self.training)}]
         training = Training.parse(
             training_for(parts, layers) | {"depth": candidate.depth}, "training"
@@ -163,10 +182,10 @@ class Examples:
                 trainer.step()
             recruits = trainer.algorithm.recruit(trainer.scan())
         trained = trainer.evaluated.eval()
-        head = _as_head(trained.classifier, trained.encoder.width, hardware)
-        if not np.isfinite(head.weight).all():
-            raise UserError(f"{candidate} diverged; try a lower learning_rate, or the frozen depth")
-        return Fitted(head, None if frozen else trained.encoder)
+        head = _as_head(candidate, trained, hardware.device)
+        return Fitted(
+            head, None if frozen else dataclasses.replace(self.extractor, encoder=trained.encoder)
+        )
 
     def _network(self, frozen: bool) -> Network:
         encoder = (
@@ -177,8 +196,28 @@ class Examples:
         return Network(encoder, build_classifier("linear", encoder.width, self.classes, True))
 
 
+@contextmanager
+def _naming_plugin_errors(candidate: Candidate) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, UserError) or not candidate.plugins:
+            raise
+        raise UserError(f"{candidate} failed: {described(error)}") from error
+
+
 @torch.no_grad()
-def _as_head(classifier: nn.Module, width: int, hardware: Hardware) -> Head:
-    """An algorithm may have replaced the linear layer by an average of several."""
-    answers = classifier(torch.eye(width + 1, width, device=hardware.device)).cpu().numpy()
-    return Head(np.ascontiguousarray((answers[:-1] - answers[-1]).T), answers[-1])
+def _as_head(candidate: Candidate, network: Network, device: torch.device) -> Head:
+    """An algorithm may have replaced the linear layer, by an average of several for example."""
+    width = network.encoder.width
+    sample = np.random.default_rng(0).standard_normal((1, width), np.float32)
+    inputs = torch.cat([torch.eye(width + 1, width), torch.from_numpy(sample)]).to(device)
+    units, bias, expected = np.split(network.classifier(inputs).cpu().numpy(), [width, width + 1])
+    head = Head(np.ascontiguousarray((units - bias).T), bias[0])
+    if not np.isfinite(head.weight).all():
+        raise UserError(f"{candidate} diverged; try a lower learning_rate, or the frozen depth")
+    if not np.allclose(head.logits(sample), expected, atol=1e-2 * (1 + abs(expected).max())):
+        raise UserError(
+            f"{candidate} has a classifier that is not linear; run it in a study instead"
+        )
+    return head

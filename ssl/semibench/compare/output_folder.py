@@ -5,19 +5,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from semibench.common.errors import UserError
-from semibench.common.files import SEAL, read_json
-from semibench.models.fetch import DESCRIPTIONS, TENSORS
+from semibench.inference.model_files import foreign_files, json_or_empty
 
 MODEL = "model"
-# What a model's folder holds.
-CARD, LEARNT = "model.json", "learnt.safetensors"
-BACKBONE, BACKBONE_DIGESTS = "backbone", "backbone-sha256.json"
 VERDICT_KEYS = {"verdict", "classes", "recommended"}
 # The verdict comes last, so a folder that has one is complete.
-PRODUCTS = (
+OUTPUTS = (
     MODEL,
     "predictions.csv",
     "label_next.csv",
@@ -38,11 +33,11 @@ def check_free(targets: list[Path], inputs: list[Path], overwrite: bool) -> None
 
 
 def check_own(folder: Path) -> None:
-    """Of the products that stand in a folder, none may be another program's, or the user's work."""
+    """Refuse a folder in which an output would replace a file that semibench did not write."""
     has_model = (folder / MODEL).exists()
-    foreign = _foreign_in_model(folder / MODEL) if has_model else []
-    is_result = has_model or _json_in(folder / PRODUCTS[-1]).keys() >= VERDICT_KEYS
-    others = [folder / name for name in PRODUCTS if name != MODEL]
+    foreign = foreign_files(folder / MODEL) if has_model else []
+    is_result = has_model or json_or_empty(folder / OUTPUTS[-1]).keys() >= VERDICT_KEYS
+    others = [folder / name for name in OUTPUTS if name != MODEL]
     foreign += [each for each in others if each.is_dir() or (each.exists() and not is_result)]
     if foreign:
         raise UserError(
@@ -51,27 +46,9 @@ def check_own(folder: Path) -> None:
         )
 
 
-def _foreign_in_model(model: Path) -> list[Path]:
-    sealed = _json_in(model / SEAL)
-    if not sealed.keys() >= {CARD, LEARNT}:
-        return [model]
-    own = {model / name for name in (*sealed, SEAL, BACKBONE)}
-    # A model without digests of its backbone holds only such files as a backbone has.
-    for pattern in _json_in(model / BACKBONE_DIGESTS) or (*DESCRIPTIONS, *TENSORS):
-        own.update((model / BACKBONE).glob(pattern))
-    return sorted(each for each in model.rglob("*") if each not in own and each.name != ".DS_Store")
-
-
-def _json_in(file: Path) -> dict[str, Any]:
-    try:
-        return read_json(file)
-    except (OSError, UserError):
-        return {}
-
-
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
-    """A folder to write the products in. They replace the old ones once all are there."""
+    """A folder to write the outputs in. They replace the old ones once all are there."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as scratch:
         yield Path(scratch)
@@ -80,8 +57,8 @@ def staged(folder: Path) -> Iterator[Path]:
         except UserError as error:
             kept = Path(scratch).rename(folder / Path(scratch).name.replace(".partial", "new"))
             raise UserError(f"{error}. The new results are in {kept}") from None
-        (folder / PRODUCTS[-1]).unlink(missing_ok=True)
+        (folder / OUTPUTS[-1]).unlink(missing_ok=True)
         if (folder / MODEL).exists():
             (folder / MODEL).rename(Path(scratch, "replaced"))
-        for name in PRODUCTS:
+        for name in OUTPUTS:
             shutil.move(Path(scratch, name), folder / name)

@@ -8,12 +8,19 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from semibench.common.errors import UserError, unknown
-from semibench.data.examples import UNLABELLED_NAMES, class_order, spelt_twice
-from semibench.data.sources.schema import Item, Schema, Source
-from semibench.data.sources.table_columns import listed
-from semibench.data.sources.user_data import read_items
+from semibench.common.errors import UserError, listed, unknown
+from semibench.compare.inspection import Inspection, inspect
+from semibench.data.examples import (
+    Example,
+    Part,
+    Source,
+    class_order,
+    spelt_twice,
+)
+from semibench.data.sources.schema import Schema
+from semibench.data.sources.user_data import read_examples
 from semibench.data.store import UNLABELLED, Rows
 
 MOST_CLASSES, MOST_CLASSES_SHOWN = 1000, 20
@@ -21,74 +28,88 @@ NOUNS = {"image": "images", "text": "texts", "audio": "clips", "features": "rows
 
 
 @dataclass(frozen=True)
-class Collection:
+class UserDataset:
     path: Path
-    reading: Schema
-    everything: list[Item]
+    schema: Schema
+    # With the rows that have no input.
+    rows: list[Example]
 
     @classmethod
-    def read(cls, path: Path, reading: Schema) -> Self:
-        def meant(label: str | None) -> str | None:
-            is_none = label in reading.unlabelled or (label or "").casefold() in UNLABELLED_NAMES
-            return None if is_none else label
-
-        return cls(
-            path, reading, [e._replace(label=meant(e.label)) for e in read_items(path, reading)]
-        )
+    def read(cls, path: Path, schema: Schema) -> Self:
+        return cls(path, schema, list(read_examples(path, schema)))
 
     @cached_property
-    def items(self) -> list[Item]:
-        """Those that have an input."""
-        return [each for each in self.everything if each.source is not None]
+    def examples(self) -> list[Example]:
+        return [each for each in self.rows if each.has_input]
 
     @cached_property
     def sources(self) -> list[Source]:
-        return [each.source for each in self.everything if each.source is not None]
+        return [each.source for each in self.examples]
+
+    @cached_property
+    def groups(self) -> list[str]:
+        return [each.group for each in self.examples]
+
+    @cached_property
+    def for_testing(self) -> NDArray[np.bool_]:
+        return np.array([each.part is Part.TEST for each in self.examples])
+
+    @cached_property
+    def inspection(self) -> Inspection:
+        return inspect(self.sources, self.schema.modality)
 
     @cached_property
     def counts(self) -> dict[str, int]:
         """The number of labelled training examples of each class, in the order of the classes."""
-        found = Counter(each.label for each in self.items if each.label and not each.for_testing)
+        found = Counter(
+            each.label for each in self.examples if each.label and each.part is Part.TRAIN
+        )
         return {name: found[name] for name in class_order(found)}
 
     @cached_property
     def unlabelled(self) -> int:
-        return sum(each.label is None and not each.for_testing for each in self.items)
+        return sum(each.label is None and each.part is Part.TRAIN for each in self.examples)
 
     def labels(self, classes: Sequence[str]) -> Rows:
         # pandas writes 1 as 1.0 in a column with gaps, which a test set's column lacks.
         numbers = {name.removesuffix(".0"): number for number, name in enumerate(classes)}
 
-        def number(item: Item) -> int:
-            if item.label and item.label.removesuffix(".0") not in numbers:
-                raise UserError(f"{self.place(item)}: {unknown('class', item.label, classes)}")
-            return numbers[item.label.removesuffix(".0")] if item.label else UNLABELLED
+        def number(example: Example) -> int:
+            if example.label and example.label.removesuffix(".0") not in numbers:
+                raise UserError(
+                    f"{self.place(example)}: {unknown('class', example.label, classes)}"
+                )
+            return numbers[example.label.removesuffix(".0")] if example.label else UNLABELLED
 
-        return np.array(list(map(number, self.items)))
+        return np.array(list(map(number, self.examples)))
 
-    def place(self, item: Item) -> str:
-        return str(self.path / item.id) if self.path.is_dir() else f"{self.path}, row {item.id}"
+    def place(self, example: Example) -> str:
+        return (
+            str(self.path / example.name)
+            if self.path.is_dir()
+            else f"{self.path}, row {example.name}"
+        )
 
     def description(self) -> Iterator[str]:
-        reading, counts = self.reading, self.counts
-        tests = sum(each.for_testing for each in self.items)
+        schema, counts = self.schema, self.counts
+        tests = self.for_testing.sum()
         parts = [f"{sum(counts.values()):,} labelled", f"{self.unlabelled:,} unlabelled"]
         parts += [f"{tests:,} to test on"] if tests else []
-        yield f"Found {len(self.items):,} {NOUNS[reading.modality]}: {', '.join(parts)}."
+        yield f"Found {len(self.examples):,} {NOUNS[schema.modality]}: {', '.join(parts)}."
         classes = [f"{name} ({count:,})" for name, count in counts.items()]
         if len(classes) > MOST_CLASSES_SHOWN:
             classes[MOST_CLASSES_SHOWN:] = ["and more"]
         yield f"{len(counts):,} classes: {', '.join(classes)}."
-        if reading.label:
-            columns = f"Labels are in {reading.label!r}, and inputs in {listed(reading.inputs)}"
-            yield columns + (f", on the sheet {reading.sheet!r}." if reading.sheet else ".")
-        if reading.group:
-            yield f"Groups are in {reading.group!r}."
-        if reading.left_out:
-            yield f"Not used: {listed(reading.left_out)}."
-        if empty := [each.id for each in self.everything if each.source is None]:
+        if schema.label:
+            columns = f"Labels are in {schema.label!r}, and inputs in {listed(schema.inputs)}"
+            yield columns + (f", on the sheet {schema.sheet!r}." if schema.sheet else ".")
+        if schema.group:
+            yield f"Groups are in {schema.group!r}."
+        if schema.left_out:
+            yield f"Not used: {listed(schema.left_out)}."
+        if empty := [each.name for each in self.rows if not each.has_input]:
             yield f"Rows with no input get no prediction: {listed(empty)}."
-        if reading.modality == "features" and (gaps := np.isnan(np.array(self.sources)).sum()):
+        if schema.modality == "features" and (gaps := np.isnan(np.array(self.sources)).sum()):
             yield f"Missing numbers are taken as their column's mean: {gaps:,} of them."
 
     def check(self) -> None:
@@ -106,11 +127,15 @@ class Collection:
                 f"{self.path} has {len(names):,} different labels, and the limit is "
                 f"{MOST_CLASSES:,} classes; does --label name the right column?"
             )
-        if single := [each for each in self.items if self.counts.get(each.label or "") == 1]:
+        if single := [each for each in self.examples if self.counts.get(each.label or "") == 1]:
             raise UserError(
                 f"only one example has the label {single[0].label!r} ({self.place(single[0])})"
-                + (f", and so it is with {len(single) - 1:,} more labels" if single[1:] else "")
-                + "; testing a class takes two, so label another, or correct or remove this one"
+                + (
+                    f", and the same holds for {len(single) - 1:,} more labels"
+                    if single[1:]
+                    else ""
+                )
+                + "; each class needs two, so label another, or correct or remove this one"
             )
         if not self.unlabelled:
             how = (

@@ -12,13 +12,14 @@ from torch import Tensor, nn
 from semibench.augment.views import View, Views
 from semibench.common.errors import UserError
 from semibench.common.randomness import Randomness
-from semibench.compare.extractor import Extractor, Preprocessing
 from semibench.data.batches import Inputs, send
-from semibench.data.sources.schema import Source
-from semibench.data.store import Floats, Rows
+from semibench.data.examples import Source
+from semibench.data.sources.decode import Decoder
+from semibench.data.store import Floats, Manifest, Rows
 from semibench.models.encoder import Encoder
 from semibench.study.settings.augmentation import FeatureSettings
 from semibench.study.settings.training import Execution
+from semibench.training.extractor import FeatureExtractor, Preprocessing
 from semibench.training.hardware import Hardware, choose_device
 
 # Takes one example, as torchvision's transforms do.
@@ -61,7 +62,7 @@ class FunctionViews(Views):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ModuleExtractor(Extractor):
+class ModuleExtractor(FeatureExtractor):
     weak: Augmentation | None
     strong: Augmentation | None
 
@@ -75,11 +76,21 @@ class ModuleExtractor(Extractor):
     ) -> Self:
         hardware = Hardware(choose_device(Execution()), bfloat16=False)
         encoder = ModuleEncoder(module, example).to(hardware.device)
+        preprocessing, manifest = (
+            Preprocessing(views=FeatureSettings()),
+            Manifest(modality="features"),
+        )
         return cls(
-            Preprocessing(views=FeatureSettings()), encoder, hardware, weak=weak, strong=strong
+            preprocessing,
+            encoder,
+            hardware,
+            manifest,
+            Decoder("features"),
+            weak=weak,
+            strong=strong,
         )
 
-    def views(self, sources: Sequence[Source]) -> Views:
+    def views_of(self, sources: Sequence[Source]) -> Views:
         values = np.array(sources, np.float32)
         scale = torch.tensor(FeatureSettings().strong_noise * values.std(0))
 

@@ -12,11 +12,11 @@ from semibench.analysis.statistics import ALPHA
 from semibench.compare.candidates import ENSEMBLE, PROBE, Candidate
 from semibench.data.store import Floats, Rows
 
-# The share of the error rate that goes to the comparison of the two favourites, which is fixed in
+# The share of the error rate that goes to the comparison of the two defaults, which is fixed in
 # advance. All other pairs share the rest, so every interval holds whichever pair is picked.
 DEFAULTS_SHARE = 0.7
-# A rival is believed to be this many points behind the favourite, give or take the spread.
-BEHIND, SPREAD = 1.0, 1.5
+# The normal prior of a rival's error: this many points above the default's, with this deviation.
+PRIOR_DEFICIT, PRIOR_STD = 1.0, 1.5
 # A gain of fewer points is not worth more labels to find.
 NEGLIGIBLE = 2.0
 
@@ -26,27 +26,29 @@ class Gain(NamedTuple):
 
     mean: float
     standard_error: float
-    freedom: int
+    degrees_of_freedom: int
 
     def margin(self, alpha: float) -> float:
-        return float(-special.stdtrit(max(1, self.freedom), alpha / 2) * self.standard_error)
+        return float(
+            -special.stdtrit(max(1, self.degrees_of_freedom), alpha / 2) * self.standard_error
+        )
 
     @property
-    def believed(self) -> float:
-        """The posterior mean, under a normal prior about −BEHIND."""
-        return (self.mean * SPREAD**2 - BEHIND * self.standard_error**2) / (
-            SPREAD**2 + self.standard_error**2
+    def posterior_mean(self) -> float:
+        """The posterior mean, under a normal prior about −PRIOR_DEFICIT."""
+        return (self.mean * PRIOR_STD**2 - PRIOR_DEFICIT * self.standard_error**2) / (
+            PRIOR_STD**2 + self.standard_error**2
         )
 
 
 @dataclass(frozen=True)
 class HeldOutPredictions:
-    """What candidates said about labelled examples that they had not seen."""
+    """The candidates' logits for labelled examples that they were not fitted to."""
 
     logits: dict[Candidate, Floats]  # [repeats, N, C]
     labels: Rows
-    # Examples of one unit, such as a patient's, are not independent.
-    units: Rows
+    # Examples of one group, such as a patient's, are not independent.
+    groups: Rows
     # `None` for a test set.
     folds: int | None = None
 
@@ -67,31 +69,35 @@ class HeldOutPredictions:
 
     def gain(self, candidate: Candidate, baseline: Candidate) -> Gain:
         saved = self.wrong(baseline).astype(float) - self.wrong(candidate)
-        units, count = np.unique(self.units, return_inverse=True)[1], len(self.labels)
-        totals = np.array([np.bincount(units, each - each.mean()) for each in saved])
-        freedom = totals.shape[1] - 1
+        groups, count = np.unique(self.groups, return_inverse=True)[1], len(self.labels)
+        totals = np.array([np.bincount(groups, each - each.mean()) for each in saved])
+        degrees_of_freedom = totals.shape[1] - 1
         # One more disagreement each way, or two candidates that happen to agree would be certain.
-        squares = (totals**2).sum(1).mean() * (freedom + 1) / max(1, freedom) + 2
+        squares = (totals**2).sum(1).mean() * (degrees_of_freedom + 1) / max(
+            1, degrees_of_freedom
+        ) + 2
         # Folds share most of their training examples (Nadeau and Bengio, 2003).
         overlap = 1 / self.repeats + self.folds / (self.folds - 1) if self.folds else 1
-        return Gain(100 * saved.mean(), 100 * math.sqrt(overlap * squares) / count, freedom)
+        return Gain(
+            100 * saved.mean(), 100 * math.sqrt(overlap * squares) / count, degrees_of_freedom
+        )
 
     def best(self, rivals: list[Candidate], default: Candidate) -> Candidate:
         """With few labels the lowest error is mostly luck, so a rival needs evidence to win."""
-        beliefs = {each: self.gain(each, default).believed for each in rivals} | {default: 0}
-        return max(beliefs, key=beliefs.__getitem__)
+        gains = {each: self.gain(each, default).posterior_mean for each in rivals} | {default: 0}
+        return max(gains, key=gains.__getitem__)
 
-    def sharpness(self, candidate: Candidate) -> float:
-        """The factor on its logits that makes their confidence right, with Platt's smoothing."""
+    def temperature(self, candidate: Candidate) -> float:
+        """The divisor of its logits that calibrates their confidence, with Platt's smoothing."""
         logits = self.logits[candidate].astype(float)
-        doubt = 1 / (len(self.labels) + 2)
+        smoothing = 1 / (len(self.labels) + 2)
         own = logits[:, np.arange(len(self.labels)), self.labels]
-        targets = (1 - doubt) * own + doubt * np.median(logits, 2)
+        targets = (1 - smoothing) * own + smoothing * np.median(logits, 2)
 
         def loss(factor: float) -> float:
             return float((special.logsumexp(factor * logits, 2) - factor * targets).mean())
 
-        return float(optimize.minimize_scalar(loss, bounds=(0.05, 20)).x)
+        return 1 / float(optimize.minimize_scalar(loss, bounds=(0.05, 20)).x)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from semibench.common.files import build_sealed, lock, verified_digest, write_json
-from semibench.common.progress import meter
+from semibench.common.progress import progress_bar
 from semibench.data.examples import training_rows
 from semibench.data.store import Column, Rows, read_truth, translation_column
 from semibench.data.store_writer import ColumnWriter
@@ -37,7 +37,7 @@ class Blocks:
         """Translate every `shards`-th block from number `shard` on, unless it is done already."""
         blocks = list(enumerate(self._blocks))[shard::shards]
         total = len(self._spec.routes) * sum(len(rows) for _, rows in blocks)
-        with meter(f"translating {self._spec.dataset.name}", total, " texts") as bar:
+        with progress_bar(f"translating {self._spec.dataset.name}", total, " texts") as bar:
             for route in range(len(self._spec.routes)):
                 for number, rows in blocks:
                     file = self._file(route, number)

@@ -1,4 +1,4 @@
-"""What every reader yields."""
+"""The examples that every reader yields, and the names of their parts and classes."""
 
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
@@ -52,13 +52,24 @@ class Member:
         return f"{self.name} in {self.archive}"
 
 
-@dataclass(frozen=True)
+# A file to decode, a text, or decoded values such as an image [C, H, W] or a vector of features.
+Source = Path | Member | str | NDArray[Any]
+
+
+@dataclass(frozen=True, slots=True)
 class Example:
     name: str  # a relative path, or a table's row
     part: Part
     label: str | None
-    source: Path | Member | str | NDArray[Any]  # a file to decode, a text, or decoded values
+    source: Source
     back_translations: tuple[str, ...] = ()
+    # Such as a patient, whose examples must not be trained and tested on at once.
+    group: str = ""
+
+    @property
+    def has_input(self) -> bool:
+        """False for a table's row whose input cells are empty."""
+        return not isinstance(self.source, str) or bool(self.source)
 
     @property
     def part_name(self) -> str:

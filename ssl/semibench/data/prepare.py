@@ -10,11 +10,11 @@ from joblib import Parallel, delayed
 
 from semibench.common.errors import UserError
 from semibench.common.files import build_sealed
-from semibench.common.progress import meter
+from semibench.common.progress import progress_bar
 from semibench.data.examples import Example, Member
-from semibench.data.sources import decode
+from semibench.data.sources.decode import Decoder, typical_side
 from semibench.data.sources.download import download
-from semibench.data.sources.readers import content_digest, read
+from semibench.data.sources.readers import content_digest, inferred_columns, read
 from semibench.data.store_writer import write_store
 from semibench.data.subsampling import DROPPED, counted, draw_sample, sampled
 from semibench.study import plugins
@@ -48,21 +48,16 @@ def prepare(dataset: DatasetSpec, source: Path, store: Path, threads: int = 1) -
         examples = counted(read(dataset, source), dataset)
         total = sum((dataset.expected or {}).values()) or None
         if dataset.sample:
-            fates = draw_sample(_metered(examples, f"reading {dataset.name}", total), dataset)
+            bar = progress_bar(f"reading {dataset.name}", total, " examples", examples)
+            fates = draw_sample(bar, dataset)
             examples, total = sampled(read(dataset, source), fates), int(np.sum(fates != DROPPED))
         decoded = _decoded(examples, dataset, source, threads)
-        write_store(dataset, _metered(decoded, f"preparing {dataset.name}", total), folder)
-        if dataset.content and content_digest(read(dataset, source)) != dataset.content:
+        bar = progress_bar(f"preparing {dataset.name}", total, " examples", decoded)
+        write_store(dataset, iter(bar), folder, inferred_columns(dataset, source))
+        if dataset.content and content_digest(dataset, source) != dataset.content:
             raise UserError(f"{source} changed after the study was planned; run it again")
 
     build_sealed(store, fill)
-
-
-def _metered(examples: Iterable[Example], title: str, total: int | None) -> Iterator[Example]:
-    with meter(title, total, " examples") as bar:
-        for example in examples:
-            yield example
-            bar.update()
 
 
 def _decoded(
@@ -74,31 +69,28 @@ def _decoded(
     side = dataset.image_size
     if dataset.modality == "image" and from_files and not side:
         files = [e.source for e in read(dataset, source) if isinstance(e.source, Path | Member)]
-        side = decode.typical_side(files[:: max(1, len(files) // 200)])
+        side = typical_side(files[:: max(1, len(files) // 200)])
     few = len(head) < size * TASKS_PER_WORKER
     examples = itertools.chain(head, examples)
+    decoder = Decoder(
+        dataset.modality, side, compress=dataset.compress, substitute=dataset.substitute
+    )
     if few or dataset.modality == "text" or not (from_files or side):
-        yield from (_decode(example, dataset, side) for example in examples)
+        yield from (_decode(example, decoder) for example in examples)
         return
+    # In processes, since Python's share of decoding small images would keep threads waiting.
     with Parallel(threads, return_as="generator", batch_size=1, max_nbytes=None) as parallel:
         for tasks in itertools.batched(
             itertools.batched(examples, size), threads * TASKS_PER_WORKER
         ):
-            results = parallel(delayed(_decode_all)(task, dataset, side) for task in tasks)
+            results = parallel(delayed(_decode_all)(task, decoder) for task in tasks)
             yield from itertools.chain.from_iterable(results)
 
 
-def _decode_all(examples: list[Example], dataset: DatasetSpec, side: int | None) -> list[Example]:
-    return [_decode(example, dataset, side) for example in examples]
+def _decode_all(examples: Iterable[Example], decoder: Decoder) -> list[Example]:
+    return [_decode(example, decoder) for example in examples]
 
 
-def _decode(example: Example, dataset: DatasetSpec, side: int | None) -> Example:
-    row = example.source
-    if side and not isinstance(row, str):
-        row = (decode.compress_image if dataset.compress else decode.decode_image)(row, side)
-    elif isinstance(row, Path):
-        row = decode.decode_audio(row) if dataset.modality == "audio" else decode.decode_text(row)
-    if isinstance(row, str):
-        for old, new in dataset.substitute.items():
-            row = row.replace(old, new)
+def _decode(example: Example, decoder: Decoder) -> Example:
+    row = decoder(example.source)
     return example if row is example.source else dataclasses.replace(example, source=row)

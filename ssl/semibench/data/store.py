@@ -11,7 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
+from semibench.data.sources.schema import Schema
 from semibench.study.settings import Stored
 from semibench.study.settings.dataset import Modality
 
@@ -26,6 +28,8 @@ TRUTH = "truth.npz"
 COPIES = "copies.csv"
 DTYPES = {"image": "u1", "text": "u1", "audio": "<i2", "features": "<f4"}
 
+# One decoded example.
+Row = NDArray[Any] | str
 Rows = NDArray[np.int64]
 Floats = NDArray[np.float32]
 
@@ -40,6 +44,8 @@ class Manifest(Stored):
     counts: dict[str, int] = {}
     # How many test examples have the content of a training example.
     test_copies: int = 0
+    # Which columns of a table were read and how, if that was inferred.
+    columns: Schema | None = Field(default=None, exclude_if=lambda schema: schema is None)
 
 
 @dataclass(frozen=True)
@@ -87,13 +93,11 @@ class Store:
         return cls(manifest, Column.open(folder, "inputs", DTYPES[manifest.modality]), translated)
 
     @classmethod
-    def of(cls, rows: Sequence[NDArray[Any] | str], modality: Modality) -> Self:
+    def of(cls, rows: Sequence[Row], manifest: Manifest) -> Self:
         """Decoded examples, in memory."""
         arrays = [np.frombuffer(r.encode(), "u1") if isinstance(r, str) else r for r in rows]
         offsets = np.cumsum([0, *(each.size for each in arrays)])
-        shape = arrays[0].shape if modality in ("image", "features") else ()
-        values = np.concatenate([each.ravel() for each in arrays])
-        return cls(Manifest(modality=modality, shape=shape), Column(values, offsets))
+        return cls(manifest, Column(np.concatenate([each.ravel() for each in arrays]), offsets))
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from semibench.common.errors import UserError, unknown
 from semibench.common.files import write_csv, write_json
 from semibench.data.examples import Example, Part, class_order, spelt_twice, training_rows
+from semibench.data.sources.schema import Schema
 from semibench.data.store import (
     COPIES,
     DTYPES,
@@ -25,11 +24,10 @@ from semibench.data.store import (
     Column,
     GroundTruth,
     Manifest,
+    Row,
     translation_column,
 )
 from semibench.study.settings.dataset import DatasetSpec
-
-Row = NDArray[Any] | str
 
 FORMS = {
     "image": "a uint8 array [1 or 3, side, side], of the same shape as the other images",
@@ -59,7 +57,9 @@ class ColumnWriter:
         np.save(self._offsets_file, np.asarray(self._offsets))
 
 
-def write_store(dataset: DatasetSpec, decoded: Iterator[Example], folder: Path) -> None:
+def write_store(
+    dataset: DatasetSpec, decoded: Iterator[Example], folder: Path, columns: Schema | None
+) -> None:
     head = list(itertools.islice(decoded, 1))
     translation_count = len(head[0].back_translations) if head else 0
     numbers: dict[str, int] = {}  # by first appearance, until all classes are known
@@ -105,6 +105,7 @@ def write_store(dataset: DatasetSpec, decoded: Iterator[Example], folder: Path) 
         compressed=dataset.compress,
         counts=dict(sorted(counts.items())),
         test_copies=_list_copies(truth, folder),
+        columns=columns,
     )
     write_json(folder / MANIFEST, manifest.model_dump(mode="json"))
 
@@ -149,7 +150,8 @@ def _checked(example: Example, dataset: DatasetSpec, shape: tuple[int, ...]) -> 
         image = row.ndim == 3 and row.shape[0] in (1, 3) and row.shape[1] == row.shape[2]
         well_formed = image if modality == "image" else row.ndim == 1
         fits = well_formed and row.dtype == DTYPES[modality] and shape in ((), row.shape)
-        if fits and (modality != "features" or np.isfinite(row).all()):
+        # A table's missing numbers are NaN until they are standardised.
+        if fits and (modality != "features" or dataset.table or np.isfinite(row).all()):
             return row
     raise UserError(f"{example.name} must be {FORMS[modality]}")
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from semibench.data.batches import Inputs
+from semibench.data.standardising import column_statistics, standard_scores
 from semibench.data.store import Floats
 from semibench.models.encoder import Encoder
 
@@ -15,7 +16,6 @@ FREQUENCIES = 256
 INVERSE_BANDWIDTH = 1.5
 # Beyond this many columns a linear head has freedom enough, and the kernel's noise would hurt.
 FEW_COLUMNS = 32
-OUTLYING_SHARE, FARTHEST = 0.005, 4
 MOST_COLUMNS = 5000
 
 
@@ -31,16 +31,10 @@ class ColumnEncoder(Encoder):
         self.frequencies: Tensor = nn.Buffer(torch.from_numpy(drawn))
 
     def fit(self, rows: Floats) -> None:
-        """Extreme values are clipped first, so that one typing error cannot flatten a column."""
-        for position, column in enumerate(rows.T):
-            if len(known := column[~np.isnan(column)].astype(float)):
-                clipped = known.clip(*np.quantile(known, [OUTLYING_SHARE, 1 - OUTLYING_SHARE]))
-                self.mean[position] = clipped.mean()
-                self.scale[position] = clipped.std() or known.std() or 1
+        self.mean, self.scale = (each.to(self.mean.device) for each in column_statistics(rows))
 
     def forward(self, embedded: Inputs) -> Tensor:
-        scores = ((embedded.values - self.mean) / self.scale).nan_to_num(0)
-        scores = scores.clamp(-FARTHEST, FARTHEST) / math.sqrt(len(self.mean))
+        scores = standard_scores(embedded.values, self.mean, self.scale) / math.sqrt(len(self.mean))
         phases = scores @ self.frequencies
         weight = min(1, FEW_COLUMNS / len(self.mean)) / math.sqrt(FREQUENCIES)
         return torch.cat([scores / 2, weight * phases.cos(), weight * phases.sin()], 1)

@@ -8,12 +8,15 @@ import importlib.util
 import sys
 import traceback
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from platformdirs import user_cache_path
+
 from semibench.common.errors import UserError
-from semibench.common.files import file_digest, value_digest
+from semibench.common.files import atomic, file_digest, value_digest
 
 FILE_MODULE = "semibench_plugin_"
 
@@ -26,9 +29,34 @@ def load(location: str) -> str:
     if is_file and not Path(location).is_file():
         raise UserError(f"there is no plug-in file {location}")
     try:
-        return _load_file(Path(location)) if is_file else _load_module(location)
+        digest = _load_file(Path(location)) if is_file else _load_module(location)
     except Exception as error:
         raise UserError(f"cannot load the plug-in {location}: {described(error)}") from error
+    with suppress(OSError):  # the home folder may be read-only
+        if not (copy := _copies() / f"{digest}.{'py' if is_file else 'module'}").exists():
+            with atomic(copy) as stream:
+                stream.write(Path(location).read_bytes() if is_file else location.encode())
+    return digest
+
+
+def load_used(digest: str) -> None:
+    """Load the plug-in that a finished run used, even if its file has been edited since.
+
+    It comes from this user's cache, never from the run, so predicting runs no stranger's code.
+    """
+    for copy in (
+        () if digest in _loaded else (each for each in _copies().glob("*") if each.stem == digest)
+    ):
+        load(str(copy) if copy.suffix == ".py" else copy.read_text("utf-8"))
+    if digest not in _loaded:
+        raise UserError(
+            "the run used a plug-in that this machine does not know in that version; "
+            "run `semibench plan` on its study, with the plug-in as it was"
+        )
+
+
+def _copies() -> Path:
+    return user_cache_path("semibench") / "plugins"
 
 
 def described(error: Exception) -> str:

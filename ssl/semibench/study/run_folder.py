@@ -95,6 +95,7 @@ class RunFolder:
         self.predictions_file = path / "predictions.npz"
         self.probabilities_file = path / "probabilities.npy"
         self.weights_file = path / "model.safetensors"
+        self.card_file = path / "model.json"
         self.recruits_file = path / "recruits.npy"
         self.failure_file = path / "failure.json"
         # Written last, so a run is finished exactly when this file exists.

@@ -53,6 +53,9 @@ class Workspace:
         """Not among the logs, which get shared: a plan has whole addresses, tokens included."""
         return self.scratch / "last" / study / "plan.json"
 
+    def last_plans(self) -> list[Path]:
+        return sorted(self.scratch.glob("last/*/plan.json"))
+
     def log(self, study: str, rule: str, job: str) -> Path:
         return self.logs(study) / rule / f"{job}.log"
 

@@ -2,53 +2,72 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from semibench.algorithms.base import Recruits, Task
 from semibench.algorithms.registry import build_algorithm
 from semibench.augment.cached import CachedViews
-from semibench.augment.features import FeatureViews
-from semibench.augment.image import ImageViews
-from semibench.augment.text import TextViews, Tokenizer
 from semibench.augment.views import Views
 from semibench.common.randomness import Randomness
 from semibench.data.splits import Split
+from semibench.data.store import Manifest
 from semibench.models.adapters import add_adapters
 from semibench.models.encoder import Encoder
 from semibench.models.frozen import Standardiser
-from semibench.models.network import Network, build_classifier, build_encoder
+from semibench.models.network import Network, build_classifier
 from semibench.models.pretrained_weights import encoder_part, load_strictly
 from semibench.study.plan import AlgorithmPart, Embedding, RunSpec
-from semibench.study.settings import augmentation
 from semibench.study.settings.training import Training
+from semibench.training.extractor import FeatureExtractor, Preprocessing
 from semibench.training.hardware import Hardware
-from semibench.training.inputs import BackboneInputs, RunInputs
+from semibench.training.inputs import BackboneFiles, BackboneInputs, RunInputs
 from semibench.training.trainer import Trainer
 
 
 def build_trainer(spec: RunSpec, run_inputs: RunInputs, hardware: Hardware) -> Trainer:
     Randomness(spec.seed).seed_globals("initialisation", hardware.device)
     split, inputs = run_inputs.split, run_inputs.inputs
-    source: Views
+    views: Views
     if isinstance(inputs, BackboneInputs):
-        encoder, source = load_backbone(spec, inputs, hardware)
+        extractor = study_extractor(spec, inputs.store.manifest, inputs.files, hardware)
+        encoder, views = extractor.encoder, extractor.views(inputs.store)
     else:
         encoder = Standardiser(torch.from_numpy(inputs[split.labelled, 0].mean(0)))
-        source = CachedViews(inputs, hardware.device)
-    pretrained = spec.backbone.weights is not None
-    classifier = build_classifier(spec.backbone.head, encoder.width, len(split.classes), pretrained)
-    network = Network(encoder, classifier)
-    parts = network, source, split, spec.algorithm, spec.training, hardware, spec.seed
+        views = CachedViews(inputs, hardware.device)
+    network = study_network(spec, encoder, len(split.classes))
+    parts = network, views, split, spec.algorithm, spec.training, hardware, spec.seed
     return assemble(*parts, spec.generation, run_inputs.recruits)
+
+
+def study_extractor(
+    spec: RunSpec | Embedding, manifest: Manifest, files: BackboneFiles, hardware: Hardware
+) -> FeatureExtractor:
+    preprocessing = Preprocessing(views=spec.views, backbone=spec.backbone)
+    extractor = FeatureExtractor.for_store(
+        preprocessing, manifest, files.weights, hardware, files.whitening
+    )
+    if files.pretraining:
+        own = encoder_part(safetensors.torch.load_file(files.pretraining))
+        load_strictly(extractor.encoder, own, files.pretraining.parent)
+    return extractor
+
+
+def study_network(spec: RunSpec, encoder: Encoder, classes: int) -> Network:
+    pretrained = spec.backbone.weights is not None
+    return Network(
+        encoder, build_classifier(spec.backbone.head, encoder.width, classes, pretrained)
+    )
 
 
 def assemble(
     network: Network,
-    source: Views,
+    views: Views,
     split: Split,
     recipe: Sequence[AlgorithmPart],
     training: Training,
@@ -81,9 +100,9 @@ def assemble(
     algorithm = build_algorithm(recipe, task)
     if not algorithm.trains:
         network.classifier = _solved(
-            algorithm.name, encoder.to(hardware.device), source, split, seed
+            algorithm.name, encoder.to(hardware.device), views, split, seed
         )
-    return Trainer(network, algorithm, source, split, hardware, seed)
+    return Trainer(network, algorithm, views, split, hardware, seed)
 
 
 def _joined(split: Split, recruits: Recruits) -> Split:
@@ -97,53 +116,21 @@ def _joined(split: Split, recruits: Recruits) -> Split:
     )
 
 
-def _solved(method: str, encoder: Encoder, source: Views, split: Split, seed: int) -> nn.Linear:
+def _solved(method: str, encoder: Encoder, views: Views, split: Split, seed: int) -> nn.Linear:
     from semibench.algorithms.shallow.methods import (  # scikit-learn is slow to import
         ShallowMethods,
         pool_sample,
     )
 
     pool = pool_sample(np.setdiff1d(split.unlabelled, split.labelled), seed)
-    features = encoder.embed(source.plain(np.concatenate([split.labelled, pool]))).values
-    head = getattr(ShallowMethods(features.cpu().numpy(), split.labels, len(split.classes)), method)
-    layer = nn.Linear(encoder.width, len(split.classes))
-    layer.load_state_dict({name: torch.from_numpy(each) for name, each in head._asdict().items()})
+    features = encoder.embed(views.plain(np.concatenate([split.labelled, pool]))).values
+    methods = ShallowMethods(features.cpu().numpy(), split.labels, len(split.classes))
+    return linear_layer(*getattr(methods, method))
+
+
+def linear_layer(weight: NDArray[Any], bias: NDArray[Any]) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], len(weight), device="meta")  # which draws no random numbers
+    layer.weight, layer.bias = (
+        nn.Parameter(torch.tensor(each).contiguous()) for each in (weight, bias)
+    )
     return layer
-
-
-def load_backbone(
-    spec: RunSpec | Embedding, sources: BackboneInputs, hardware: Hardware
-) -> tuple[Encoder, Views]:
-    seen = sources.store.manifest
-    if isinstance(spec.views, augmentation.ImageSettings):
-        side = spec.views.cropped(seen.shape[1])
-        seen = seen.replace(shape=(seen.shape[0], side, side))
-    encoder = build_encoder(spec.backbone, seen, sources.weights)
-    if sources.parent:
-        own = encoder_part(safetensors.torch.load_file(sources.parent))
-        load_strictly(encoder, own, sources.parent.parent)
-    hardware.suit(encoder)
-    return encoder, build_views(spec.views, sources, encoder, hardware)
-
-
-def build_views(
-    settings: augmentation.ViewSettings,
-    sources: BackboneInputs,
-    encoder: Encoder,
-    hardware: Hardware,
-) -> Views:
-    store, device = sources.store, hardware.device
-    match settings:
-        case augmentation.ImageSettings():
-            return ImageViews(
-                store, settings, device, sources.whitening, hardware.process_group.shared
-            )
-        case augmentation.FeatureSettings():
-            return FeatureViews(store, settings, device)
-        case augmentation.TextSettings():
-            assert isinstance(encoder.tokenizer, Tokenizer)
-            return TextViews(store, settings, encoder.tokenizer, device)
-        case augmentation.AudioSettings():
-            from semibench.augment.audio import AudioViews  # scipy is slow to import
-
-            return AudioViews(store, settings, device)

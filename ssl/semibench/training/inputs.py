@@ -1,8 +1,9 @@
 """The files that a run reads, each checked against the digest that it was made with."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,22 +27,24 @@ from semibench.study.workspace import Workspace
 FEATURES, ORIGIN = "features.npy", "origin.json"
 
 
+class BackboneFiles(NamedTuple):
+    weights: Path | None
+    whitening: Path | None
+    # The weights of the run that did the pretraining.
+    pretraining: Path | None
+
+
 @dataclass(frozen=True)
 class BackboneInputs:
-    """The data, and what a backbone needs to take it in."""
-
     store: Store
-    weights: Path | None = None
-    whitening: Path | None = None
-    # The weights of the run that did the pretraining.
-    parent: Path | None = None
-    digests: dict[str, str] = field(default_factory=dict)
+    files: BackboneFiles
+    digests: dict[str, str]
 
 
 @dataclass(frozen=True)
 class RunInputs:
     split: Split
-    # At the frozen depth, the backbone's features in place of its sources.
+    # At the frozen depth, the backbone's features in place of its inputs.
     inputs: BackboneInputs | Floats
     digests: dict[str, str]
     recruits: Recruits | None = None
@@ -90,7 +93,7 @@ def gather_backbone_inputs(
         parent = kept_weights(workspace.run(spec.pretraining))
         digests["pretraining"] = file_digest(parent)
     opened = Store.open(store, folders.get("translation"))
-    return BackboneInputs(opened, weights, folders.get("whitening"), parent, digests)
+    return BackboneInputs(opened, BackboneFiles(weights, folders.get("whitening"), parent), digests)
 
 
 def verified_weights(weights: Weights, plan: Plan, workspace: Workspace) -> tuple[Path, str]:
@@ -107,5 +110,7 @@ def kept_weights(folder: RunFolder) -> Path:
     if not folder.finished:
         raise UserError(f"{folder.path.name} must be trained first")
     if not folder.weights_file.exists():
-        raise UserError(f"{folder.path} kept no weights; delete it to train it again")
+        raise UserError(
+            f"{folder.path} kept no weights; delete it, and train it with execution.keep_weights"
+        )
     return folder.weights_file

@@ -16,6 +16,7 @@ from semibench.common.environment import in_slurm_job
 from semibench.common.errors import Diverged, Stopped, UserError
 from semibench.common.files import atomic, lock, remove_partial_files, write_json
 from semibench.common.installation import ROOT
+from semibench.data.store import Manifest, Rows, read_manifest
 from semibench.study import plugins
 from semibench.study.plan import Plan, RunSpec
 from semibench.study.run_folder import Result, RunFolder
@@ -147,6 +148,8 @@ def _train(
         with atomic(folder.weights_file) as stream:
             selected = run_log.selected_weights or evaluated_weights(trainer)
             stream.write(safetensors.torch.save(selected))
+        card = model_card(spec, workspace, run_inputs.split.classes)
+        write_json(folder.card_file, card.model_dump(mode="json"))
     result = Result(
         selected_step=run_log.selected_step,
         validation_error=run_log.selected_error,
@@ -163,6 +166,12 @@ def _train(
         versions={name: _version(name) for name in RECORDED_PACKAGES},
     )
     write_json(folder.result_file, result.model_dump(mode="json"))
+
+
+def model_card(spec: RunSpec, workspace: Workspace, classes: Rows) -> Manifest:
+    """What predicting needs to know of the data: its form, and the names of the run's classes."""
+    manifest = read_manifest(workspace.store(spec.dataset))
+    return manifest.replace(classes=[manifest.classes[each] for each in classes])
 
 
 _version = cache(metadata.version)

@@ -7,7 +7,7 @@ from pathlib import Path
 from semibench.algorithms.registry import Registry
 from semibench.common.errors import UserError, look_up
 from semibench.common.files import file_digests, read_json, value_digest
-from semibench.data.sources.readers import content_digest, read
+from semibench.data.sources.readers import content_digest
 from semibench.study import catalogue, plugins
 from semibench.study.expand import expand
 from semibench.study.layers import Tree
@@ -46,7 +46,7 @@ class LocalResolver:
         if spec.downloads or not (spec.path or spec.plugin):
             return spec
         if spec.id not in self._datasets:
-            content = content_digest(read(spec, Path(spec.path or "")))
+            content = content_digest(spec, Path(spec.path or ""))
             self.locations[content] = spec.path or ""
             self._datasets[spec.id] = spec.replace(path=None, content=content)
         return self._datasets[spec.id]

@@ -12,7 +12,7 @@ import pytest
 from natives import tar_bytes, write_zip
 from semibench.common.errors import UserError
 from semibench.common.files import file_digest
-from semibench.common.progress import meter, shown_in
+from semibench.common.progress import bar_in_log, progress_bar
 from semibench.data.sources.download import download
 from semibench.models.fetch import fetch
 from semibench.study.settings.backbone import Weights
@@ -237,9 +237,10 @@ def test_an_archive_cannot_overwrite_a_file_that_came_before_it(server, workspac
 
 def test_a_meter_can_be_read_from_the_log_while_it_runs(tmp_path, monkeypatch):
     monkeypatch.setattr("semibench.common.progress.DELAY_SECONDS", 0)
+    monkeypatch.setenv("SEMIBENCH_LOG", "log")
     with (tmp_path / "log").open("w") as log:
         monkeypatch.setattr("sys.stderr", log)
-        with meter("data.zip", 200, "B", done=50):
-            assert shown_in(tmp_path / "log").startswith("data.zip:  25%")
+        with progress_bar("data.zip", 200, "B", done=50):
+            assert bar_in_log(tmp_path / "log").startswith("data.zip:  25%")
         log.flush()
-        assert shown_in(tmp_path / "log") == ""
+        assert bar_in_log(tmp_path / "log") == ""

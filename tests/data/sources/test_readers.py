@@ -16,7 +16,7 @@ from semibench.data.prepare import prepare
 from semibench.data.sources.decode import decode_audio, decode_image
 from semibench.data.sources.folders import read_folder
 from semibench.data.sources.readers import content_digest, read
-from semibench.data.sources.table_parts import read_table
+from semibench.data.sources.table_parts import read_tables
 from semibench.data.store import Column, Store, read_truth
 from semibench.study.settings.dataset import DatasetSpec
 from semibench.study.settings.layout import TableLayout
@@ -28,7 +28,7 @@ EXPECTED = [("Hello, world", "NA"), ("Café\nau lait", "007"), ("no label", None
 def rows_of(folder, content, **layout):
     file = folder / "table.csv"
     file.write_bytes(content if isinstance(content, bytes) else content.encode())
-    examples = read_table(file, TableLayout(**{"input": "text"} | layout), "text")
+    examples = read_tables(file, TableLayout(**{"input": "text"} | layout), "text")
     return [(example.source, example.label) for example in examples]
 
 
@@ -62,7 +62,7 @@ def test_any_text_survives_a_csv_writer(tmp_path_factory, texts, delimiter):
         csv.writer(stream, delimiter=delimiter).writerows(
             [("text", "label"), *((t, "x") for t in texts)]
         )
-    assert [each.source for each in read_table(file, TableLayout(input="text"), "text")] == texts
+    assert [each.source for each in read_tables(file, TableLayout(input="text"), "text")] == texts
 
 
 def test_a_table_without_a_header_joins_its_input_columns(tmp_path):
@@ -78,7 +78,6 @@ def test_a_table_without_a_header_joins_its_input_columns(tmp_path):
         ("txt,label\na,b\n", "unknown column 'text'; did you mean 'txt'"),
         ("text,label\nHello, world,a\n", "line 2: 3 cells for 2 columns"),
         ('text,label\n"never closed,a\nb,c\n', "unexpected end of data"),
-        ("text,label\n,a\n", "line 2: the row has no text"),
         ("text,label,label\na,b,c\n", "two columns named 'label'"),
         ("", "is empty"),
         (CLEAN.encode("cp1252"), "save it as CSV in UTF-8"),
@@ -90,6 +89,11 @@ def test_a_table_that_cannot_be_read_safely_says_why(tmp_path, content, message)
         rows_of(tmp_path, content)
 
 
+def test_a_row_with_no_input_is_left_out_with_a_warning(tmp_path, capsys):
+    assert rows_of(tmp_path, "text,label\na,x\n,y\nb,z\n") == [("a", "x"), ("b", "z")]
+    assert "rows with no input are left out: '2'" in capsys.readouterr().err
+
+
 def test_another_encoding_can_be_named(tmp_path):
     assert rows_of(tmp_path, CLEAN.encode("cp1252"), encoding="cp1252") == EXPECTED
 
@@ -99,20 +103,20 @@ def test_a_table_of_audio_files_with_parts(tmp_path, samples):
     table = tmp_path / "clips.csv"
     table.write_text("file,label,part\ncat/0.wav,cat,Train\ndog\\0.wav,dog,test\nowl/0.wav,,\n")
     layout = TableLayout(input="file", split="part", files="audio")
-    assert [(e.name, e.part, e.label) for e in read_table(table, layout, "audio")] == [
+    assert [(e.name, e.part, e.label) for e in read_tables(table, layout, "audio")] == [
         ("cat/0.wav", Part.TRAIN, "cat"),
         ("dog/0.wav", Part.TEST, "dog"),
         ("owl/0.wav", Part.TRAIN, None),
     ]
     (tmp_path / "audio/owl/0.wav").unlink()
-    with pytest.raises(UserError, match=r"line 4: there is no file .*owl"):
-        list(read_table(table, layout, "audio"))
+    with pytest.raises(UserError, match=r"row 3: there is no file .*owl"):
+        list(read_tables(table, layout, "audio"))
 
 
 def test_a_folder_of_tables_gives_the_parts(tmp_path):
     for name in ("test", "train", "dev"):
         (tmp_path / f"{name}.csv").write_text(f"text,label\n{name},a\n")
-    examples = read_table(tmp_path, TableLayout(input="text"), "text")
+    examples = read_tables(tmp_path, TableLayout(input="text"), "text")
     assert [(e.source, e.part) for e in examples] == list(
         zip(["train", "dev", "test"], Part, strict=False)
     )
@@ -242,7 +246,7 @@ def test_an_unreadable_file_is_named_and_leaves_no_store(samples, tmp_path):
 
 def test_data_that_changed_after_planning_is_refused(samples, tmp_path):
     source = shutil.copytree(samples / "images", tmp_path / "images")
-    planned = IMAGES.replace(path=None, content=content_digest(read(IMAGES, source)))
+    planned = IMAGES.replace(path=None, content=content_digest(IMAGES, source))
     shutil.copy(source / "cat/0.png", source / "owl/0.png")
     with pytest.raises(UserError, match="changed after the study was planned"):
         prepare(planned, source, tmp_path / "store")

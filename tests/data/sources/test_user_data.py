@@ -15,10 +15,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from semibench.common.errors import UserError
-from semibench.compare.user_dataset import Collection
+from semibench.compare.user_dataset import UserDataset
+from semibench.data.examples import Example, Part
 from semibench.data.sources.schema import ReadOptions
 from semibench.data.sources.table_numbers import decimal_mark, parse_number
-from semibench.data.sources.user_data import read_items, survey, survey_like
+from semibench.data.sources.table_parts import read_tables
+from semibench.data.sources.user_data import infer_schema, read_examples, schema_for_new_data
+from semibench.study.settings.layout import TableLayout
 
 ROWS = [
     ("a first text", "NA"),
@@ -32,14 +35,14 @@ ROWS = [
 EXPECTED = [(str(n), text, label or None) for n, (text, label) in enumerate(ROWS, start=1)]
 
 
-def collected(path, **hints):
-    collection = Collection.read(path, survey(path, ReadOptions(**hints)))
-    collection.check()
-    return collection
+def collected(path, **options):
+    dataset = UserDataset.read(path, infer_schema(path, ReadOptions(**options)))
+    dataset.check()
+    return dataset
 
 
-def items_of(path, **hints):
-    return [each[:3] for each in collected(path, **hints).everything]
+def items_of(path, **options):
+    return [(e.name, e.source, e.label) for e in collected(path, **options).rows]
 
 
 def delimited(rows, header=("text", "label"), **style):
@@ -70,7 +73,15 @@ def written(folder, text, name="data.csv"):
     ],
 )
 def test_a_table_gives_the_same_items_however_it_was_saved(tmp_path, text):
-    assert items_of(written(tmp_path, text, "Données 1.CSV")) == EXPECTED
+    file = written(tmp_path, text, "Données 1.CSV")
+    assert items_of(file) == EXPECTED
+    in_a_study = read_tables(file, TableLayout(), "text")
+    assert [(e.name.removeprefix("train:"), e.source, e.label) for e in in_a_study] == EXPECTED
+
+
+def test_a_last_example_is_no_total_however_it_begins(tmp_path):
+    file = written(tmp_path, delimited([*ROWS, ("sum", "007")]))
+    assert items_of(file) == [*EXPECTED, ("8", "sum", "007")]
 
 
 def test_other_formats_give_the_same_items(tmp_path):
@@ -127,12 +138,12 @@ def test_numbers_leave_out_columns_that_would_give_the_label_away(tmp_path):
     header = ("serial", "size", "count", "colour", "code", "label")
     file = written(tmp_path, delimited(rows, header, delimiter=";"))
 
-    collection = collected(file)
-    assert collection.reading.inputs == ("count", "size")
-    assert collection.reading.left_out == ("serial", "colour", "code")
-    np.testing.assert_equal(collection.sources[:3], [[0, 0.5], [math.nan, 1.5], [2, 4.5]])
+    dataset = collected(file)
+    assert dataset.schema.inputs == ("count", "size")
+    assert dataset.schema.left_out == ("serial", "colour", "code")
+    np.testing.assert_equal(dataset.sources[:3], [[0, 0.5], [math.nan, 1.5], [2, 4.5]])
     assert collected(file, inputs=["numbers", "colour"]).sources[2].tolist() == [1, 0, 2, 4.5]
-    assert collected(file, inputs=["s*"]).reading.inputs == ("size",)
+    assert collected(file, inputs=["s*"]).schema.inputs == ("size",)
 
 
 @pytest.mark.parametrize(
@@ -173,11 +184,11 @@ def test_a_workbook_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_row_with_no_input_keeps_its_number(tmp_path):
-    collection = collected(
+    dataset = collected(
         written(tmp_path, "text,label\na,x\n,x\nb,x\nc,y\nd,y\ne,?\n"), unlabelled=["?"]
     )
-    assert [each.id for each in collection.items] == list("13456")
-    assert (collection.counts, collection.unlabelled) == ({"x": 2, "y": 2}, 1)
+    assert [each.name for each in dataset.examples] == list("13456")
+    assert (dataset.counts, dataset.unlabelled) == ({"x": 2, "y": 2}, 1)
 
 
 @pytest.mark.parametrize("pool", ["", "unlabeled/", "Unlabelled/deep/", "unsup/"])
@@ -187,15 +198,15 @@ def test_a_folder_as_a_mac_leaves_it(tmp_path, pool):
         file = tmp_path / unicodedata.normalize("NFD", name)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch()
-    collection = collected(tmp_path)
-    assert [each.id for each in collection.items] == sorted(names)
-    assert (collection.counts, collection.unlabelled) == ({"chat é": 2, "dog": 2}, 1)
-    assert collection.reading.left_out == ("README.txt",)
+    dataset = collected(tmp_path)
+    assert [each.name for each in dataset.examples] == sorted(names)
+    assert (dataset.counts, dataset.unlabelled) == ({"chat é": 2, "dog": 2}, 1)
+    assert dataset.schema.left_out == ("README.txt",)
 
     (tmp_path / "dog/c.txt").touch()
     with pytest.raises(UserError, match=r"--input image` \(5\)"):
         collected(tmp_path)
-    assert len(collected(tmp_path, inputs=["image"]).items) == 5
+    assert len(collected(tmp_path, inputs=["image"]).examples) == 5
 
 
 def test_a_table_of_paths_finds_its_files_nearby(tmp_path):
@@ -204,9 +215,9 @@ def test_a_table_of_paths_finds_its_files_nearby(tmp_path):
         (tmp_path / f"clips/{number}.wav").touch()
     rows = [(f"{n}.wav", n * n, label, "s") for n, label in enumerate([*"aabb", ""])]
     file = written(tmp_path, delimited(rows, ("file", "size", "label", "who")))
-    collection = collected(file, group="who")
-    assert collection.reading.modality == "audio"
-    assert collection.items[1] == ("2", tmp_path / "clips/1.wav", "a", "s", False)
+    dataset = collected(file, group="who")
+    assert dataset.schema.modality == "audio"
+    assert dataset.examples[1] == Example("2", Part.TRAIN, "a", tmp_path / "clips/1.wav", group="s")
 
 
 def test_arrays_of_features_and_of_images(tmp_path):
@@ -215,7 +226,7 @@ def test_arrays_of_features_and_of_images(tmp_path):
     np.savez(tmp_path / "i.npz", pictures=pixels / 255, labels=np.where(labels < 0, np.nan, labels))
     features, images = collected(tmp_path / "f.npz"), collected(tmp_path / "i.npz")
     assert features.counts == images.counts == {"0": 2, "1": 2}
-    assert (features.reading.modality, images.reading.modality) == ("features", "image")
+    assert (features.schema.modality, images.schema.modality) == ("features", "image")
     assert (images.sources[3] == pixels[3].transpose(2, 0, 1)).all()
 
     np.savez(tmp_path / "p.npz", X=np.array([{}], object), y=labels)
@@ -225,12 +236,12 @@ def test_arrays_of_features_and_of_images(tmp_path):
 
 def test_new_data_is_read_by_the_names_that_were_learnt(tmp_path):
     rows = [(n * n, n % 3, label) for n, label in enumerate([*"aabb", ""])]
-    learnt = collected(written(tmp_path, delimited(rows, ("b", "a", "label")))).reading
+    learnt = collected(written(tmp_path, delimited(rows, ("b", "a", "label")))).schema
 
     def read(text):
         file = written(tmp_path, text, "new.csv")
-        reading = survey_like(file, ReadOptions(), learnt, with_labels=False)
-        return [each.source.tolist() for each in read_items(file, reading, with_labels=False)]
+        schema = schema_for_new_data(file, ReadOptions(), learnt, with_labels=False)
+        return [each.source.tolist() for each in read_examples(file, schema, with_labels=False)]
 
     assert read("extra;A;B\n9;1,5;2\n") == [[1.5, 2]]
     with pytest.raises(UserError, match="unknown column 'b'"):
@@ -246,14 +257,14 @@ def test_columns_that_repeat_the_label_or_the_order_are_left_out(tmp_path):
     file = written(
         tmp_path, delimited(rows, ("visit", "PatientID", "age", "smokes", "code", "class"))
     )
-    collection = collected(file, unlabelled=["?"])
-    assert (collection.reading.inputs, len(collection.items)) == (("age",), 10)
+    dataset = collected(file, unlabelled=["?"])
+    assert (dataset.schema.inputs, len(dataset.examples)) == (("age",), 10)
 
 
 def test_a_cell_that_says_y_is_no_header(tmp_path):
     rows = [(n * n % 7, "YN"[n % 2], label) for n, label in enumerate([*"aaabbb", ""])]
-    collection = collected(written(tmp_path, delimited(rows, ("age", "smokes", "outcome"))))
-    assert (collection.reading.label, len(collection.items)) == ("outcome", 7)
+    dataset = collected(written(tmp_path, delimited(rows, ("age", "smokes", "outcome"))))
+    assert (dataset.schema.label, len(dataset.examples)) == ("outcome", 7)
 
 
 def test_a_tsv_file_that_quotes_nothing(tmp_path):
@@ -286,8 +297,8 @@ def test_a_competitions_test_folder_is_unlabelled(tmp_path):
     for name in ["train/a/1", "train/a/2", "train/b/1", "train/b/2", "test/1"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / f"{name}.txt").write_text("café", encoding="cp1252")
-    collection = collected(tmp_path, encoding="cp1252")
-    assert (collection.unlabelled, collection.sources[0]) == (1, "café")
+    dataset = collected(tmp_path, encoding="cp1252")
+    assert (dataset.unlabelled, dataset.sources[0]) == (1, "café")
 
 
 def test_more_data_is_read_as_the_first_was(tmp_path):
@@ -298,13 +309,15 @@ def test_more_data_is_read_as_the_first_was(tmp_path):
     file = written(tmp_path, delimited(rows, ("w", "colour", "label"), delimiter=";"))
     learnt = collected(file, inputs=["w", "colour"])
     test = written(tmp_path, "w;colour;label\n1,205;v;1\n7;z;0\n", "test.csv")
-    more = Collection.read(test, survey_like(test, ReadOptions(group="who"), learnt.reading, True))
+    more = UserDataset.read(
+        test, schema_for_new_data(test, ReadOptions(group="who"), learnt.schema, True)
+    )
     np.testing.assert_allclose(more.sources, [[0, 1, 1.205], [0, 0, 7]])
     assert more.labels(list(learnt.counts)).tolist() == [1, 0]
 
     np.savez(tmp_path / "a.npz", X=np.eye(3))
     with pytest.raises(UserError, match="learnt from a table"):
-        survey_like(tmp_path / "a.npz", ReadOptions(), learnt.reading, False)
+        schema_for_new_data(tmp_path / "a.npz", ReadOptions(), learnt.schema, False)
 
 
 def test_an_empty_record_keeps_its_place(tmp_path):
@@ -312,4 +325,4 @@ def test_an_empty_record_keeps_its_place(tmp_path):
     frame.to_parquet(tmp_path / "a.parquet")
     frame.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
     for name in ("a.parquet", "a.jsonl"):
-        assert [each[1] for each in items_of(tmp_path / name)] == [None, *"abcde", None]
+        assert [each[1] for each in items_of(tmp_path / name)] == ["", *"abcde", ""]

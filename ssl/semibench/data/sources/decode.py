@@ -1,10 +1,13 @@
 """Decoding an example's source into the values that the store holds."""
 
 import io
+import itertools
 import statistics
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -15,13 +18,15 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from semibench.common.errors import UserError
-from semibench.data.examples import Member, tidy
+from semibench.data.examples import Member, Source, tidy
 from semibench.data.sources.table_formats import LONGEST_CELL
-from semibench.data.store import FULL_SCALE, SAMPLE_RATE
+from semibench.data.store import FULL_SCALE, SAMPLE_RATE, Row
+from semibench.study.settings.dataset import Modality
 
 LARGEST_CHOSEN_SIDE = 224
 LONGEST_CLIP_SECONDS = 600
 JPEG_QUALITY = 95
+FILES_AT_ONCE = 64
 # By EXIF orientation.
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -34,6 +39,41 @@ TURNS = {
 }
 
 ImageSource = Path | Member | NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Decodes one source of any modality. Values that need no decoding pass through."""
+
+    modality: Modality
+    side: int | None = None
+    kernel: Image.Resampling = Image.Resampling.BILINEAR
+    compress: bool = False
+    substitute: Mapping[str, str] = field(default_factory=dict)
+
+    def __call__(self, source: Source) -> Row:
+        if self.modality == "image" and self.side and not isinstance(source, str):
+            if self.compress:
+                return compress_image(source, self.side)
+            return decode_image(source, self.side, self.kernel)
+        assert not isinstance(source, Member)
+        if isinstance(source, Path):
+            source = decode_audio(source) if self.modality == "audio" else decode_text(source)
+        for old, new in self.substitute.items():
+            source = str(source).replace(old, new)
+        return source
+
+
+def in_threads[T](function: Callable[[Source], T], sources: Sequence[Source]) -> Iterator[T]:
+    """`map`, on all cores if there are files, whose decoders let other threads run."""
+    if not isinstance(sources[0], Path):
+        yield from map(function, sources)
+        return
+    import torch  # slow to import
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        for some in itertools.batched(sources, FILES_AT_ONCE):
+            yield from pool.map(function, some)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The items of NumPy arrays, in memory or in a file."""
+"""Reading examples from NumPy arrays, in memory or in a file."""
 
 import os
 import statistics
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from semibench.common.errors import UserError, look_up
-from semibench.data.examples import tidy
+from semibench.common.errors import UserError, listed, look_up
+from semibench.data.examples import Example, Part, Source, tidy
 from semibench.data.sources.folders import modality_of
-from semibench.data.sources.schema import Item, ReadOptions, Schema, Source
-from semibench.data.sources.table_columns import LABEL_NAMES, listed
+from semibench.data.sources.schema import ReadOptions, Schema
+from semibench.data.sources.table_columns import LABEL_NAMES
 from semibench.data.sources.table_formats import as_typed
 from semibench.data.sources.table_numbers import LARGEST
 from semibench.study.settings.dataset import Modality
@@ -36,40 +36,39 @@ def open_arrays(file: Path) -> Arrays:
         raise UserError(f"cannot read {file} as arrays of numbers or strings: {error}") from None
 
 
-def choose_arrays(arrays: Arrays, hints: ReadOptions, with_labels: bool) -> Schema:
+def array_schema(arrays: Arrays, options: ReadOptions, with_labels: bool) -> Schema:
     def only(names: Sequence[str], option: str) -> str:
         if len(names) != 1:
             raise UserError(f"name one array with {option}; the file has {listed(list(arrays))}")
         return names[0]
 
     named = [name for name in arrays if name.lower() in LABEL_NAMES]
-    label = (hints.label or only(named, "--label")) if with_labels else None
-    others = [name for name in arrays if name not in (label, hints.group, *named)]
+    label = (options.label or only(named, "--label")) if with_labels else None
+    others = [name for name in arrays if name not in (label, options.group, *named)]
     name = only(
-        hints.inputs or [each for each in others if each.lower() == "x"] or others, "--input"
+        options.inputs or [each for each in others if each.lower() == "x"] or others, "--input"
     )
     modality = as_sources(
-        _decoded(np.atleast_1d(look_up("array", name, arrays))[:1], hints.encoding)
+        _decoded(np.atleast_1d(look_up("array", name, arrays))[:1], options.encoding)
     )[0]
     found = {"label": label, "inputs": [name], "modality": modality, "cells": "arrays"}
-    return Schema.parse(hints.model_dump() | found | {"left_out": sorted({*others} - {name})})
+    return Schema.parse(options.model_dump() | found | {"left_out": sorted({*others} - {name})})
 
 
-def array_items(arrays: Arrays, reading: Schema) -> Iterator[Item]:
+def array_examples(arrays: Arrays, schema: Schema) -> Iterator[Example]:
     """A label of −1, NaN or the empty string stands for none."""
-    sources = as_sources(_decoded(look_up("array", reading.inputs[0], arrays), reading.encoding))[1]
+    sources = as_sources(_decoded(look_up("array", schema.inputs[0], arrays), schema.encoding))[1]
 
     def cells(name: str | None) -> list[str]:
         values = look_up("array", name, arrays) if name else np.full(len(sources), "")
         if values.size != len(sources):
             raise UserError(f"{name} must have one value for each of {len(sources):,} examples")
-        return [
-            tidy(as_typed(each)) for each in _decoded(values, reading.encoding).ravel().tolist()
-        ]
+        return [tidy(as_typed(each)) for each in _decoded(values, schema.encoding).ravel().tolist()]
 
-    rows = zip(sources, cells(reading.label), cells(reading.group), strict=True)
+    rows = zip(sources, cells(schema.label), cells(schema.group), strict=True)
     for number, (source, label, group) in enumerate(rows, start=1):
-        yield Item(str(number), source, None if label in ("", "-1") else label, group)
+        named = None if label == "-1" else schema.label_in(label)
+        yield Example(str(number), Part.TRAIN, named, source, group=group)
 
 
 def as_sources(values: NDArray[Any]) -> tuple[Modality, Sequence[Source]]:

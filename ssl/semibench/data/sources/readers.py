@@ -1,5 +1,6 @@
 """Choosing a dataset's reader, naming the labels that it gives, and hashing what it reads."""
 
+import dataclasses
 import hashlib
 import itertools
 import json
@@ -12,7 +13,8 @@ from semibench.data.sources.folders import read_folder
 from semibench.data.sources.image_arrays import read_arrays
 from semibench.data.sources.path_patterns import read_files
 from semibench.data.sources.pickles import read_pickle
-from semibench.data.sources.table_parts import read_table
+from semibench.data.sources.schema import Schema
+from semibench.data.sources.table_parts import inferred_schema, read_tables
 from semibench.study import plugins
 from semibench.study.settings.dataset import DatasetSpec
 
@@ -30,7 +32,7 @@ def _stored(dataset: DatasetSpec, path: Path) -> Iterable[Example]:
         examples: Iterable[Example] = plugins.members(dataset.plugin)[dataset.reader](path)
         return examples
     if dataset.table:
-        tables = (read_table(path, layout, dataset.modality) for layout in dataset.table)
+        tables = (read_tables(path, layout, dataset.modality) for layout in dataset.table)
         return itertools.chain.from_iterable(tables)
     if dataset.files:
         return read_files(path, dataset.files, dataset.modality)
@@ -72,18 +74,22 @@ def _named(examples: Iterator[Example], names: dict[str, str]) -> Iterator[Examp
         if each.label is None:
             yield each
         elif each.label in names:
-            yield Example(
-                each.name, each.part, names[each.label], each.source, each.back_translations
-            )
+            yield dataclasses.replace(each, label=names[each.label])
         else:
             first, last = next(iter(names)), next(reversed(names))
             raise UserError(f"{each.name} has the label {each.label}, outside {first} to {last}")
 
 
-def content_digest(examples: Iterable[Example]) -> str:
+def inferred_columns(dataset: DatasetSpec, path: Path) -> Schema | None:
+    return inferred_schema(path, dataset.table[0], dataset.modality) if dataset.table else None
+
+
+def content_digest(dataset: DatasetSpec, path: Path) -> str:
     """A digest that changes with the examples, and not with where or how a table was saved."""
     digest = hashlib.sha256()
-    for example in examples:
+    if schema := inferred_columns(dataset, path):  # a run's model reads new data by these names
+        digest.update(json.dumps([schema.inputs, schema.categories]).encode())
+    for example in read(dataset, path):
         content = example.source
         if isinstance(content, Path | Member):
             content = hashlib.sha256(content.read_bytes()).hexdigest()

@@ -16,7 +16,7 @@ import urllib3
 
 from semibench.common.errors import UserError
 from semibench.common.files import file_digest, lock, value_digest, write_json
-from semibench.common.progress import meter
+from semibench.common.progress import progress_bar
 from semibench.study.settings.remote_file import Download, RemoteFile, public_address
 
 ATTEMPTS = 4
@@ -144,7 +144,10 @@ def _stream(url: str, partial: Path, edition: RemoteFile) -> None:
         start = start if response.status_code == 206 else 0
         length = response.headers.get("Content-Length")
         total = start + int(length) if length else edition.size
-        with partial.open("ab") as stream, meter(edition.file_name, total, "B", start) as bar:
+        with (
+            partial.open("ab") as stream,
+            progress_bar(edition.file_name, total, "B", done=start) as bar,
+        ):
             stream.truncate(start)
             # As sent: some servers declare a .gz file's own compression as the transfer's.
             for block in response.raw.stream(BLOCK, decode_content=False):

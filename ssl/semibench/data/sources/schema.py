@@ -1,25 +1,12 @@
-"""What is read from a user's data, and how."""
+"""How a user's data is read: which columns hold what, and in which form."""
 
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
-from numpy.typing import NDArray
 from pydantic import Field
 
+from semibench.data.examples import UNLABELLED_NAMES
 from semibench.study.settings import Settings
 from semibench.study.settings.dataset import Modality
-
-# A file to decode, a text, an image [C, H, W], or a vector of features.
-Source = Path | str | NDArray[Any]
-
-
-class Item(NamedTuple):
-    id: str
-    # `None` for a row whose input cells are empty.
-    source: Source | None
-    label: str | None = None
-    group: str = ""
-    for_testing: bool = False
 
 
 class ReadOptions(Settings):
@@ -28,13 +15,17 @@ class ReadOptions(Settings):
     label: str | None = None
     inputs: tuple[str, ...] = ()
     group: str | None = None
-    # Labels that stand for none.
+    # Labels that mean that an example has none.
     unlabelled: tuple[str, ...] = ()
     encoding: str = "utf-8-sig"
 
+    def label_in(self, cell: str | None) -> str | None:
+        is_none = not cell or cell in self.unlabelled or cell.casefold() in UNLABELLED_NAMES
+        return None if is_none else cell
+
 
 class Schema(ReadOptions):
-    """The hints, with all that they left open decided."""
+    """The options, with everything that they left open inferred from the data."""
 
     modality: Modality
     # What `inputs` name: columns that hold examples, one that names their files, or an array.

@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from semibench.common.errors import UserError
+from semibench.common.errors import UserError, listed
 from semibench.data.examples import folders_by_depth
 from semibench.data.sources.folders import modality_of
 from semibench.data.sources.schema import ReadOptions, Schema
@@ -27,7 +27,6 @@ ID_NAMES = re.compile(r"|(.* )?(id|uuid)|index|idx|row|no\.?|#|unnamed: \d+| ?in
 ALL_NUMBERS = "numbers"
 SAMPLED_ROWS, SAMPLED_CELLS = 2000, 200_000
 MOST_CATEGORIES = 100
-MOST_NAMES_SHOWN = 8
 
 Kind = Literal["useless", "numbers", "paths", "texts", "words"]
 
@@ -92,13 +91,13 @@ def sample_columns(table: Table) -> list[ColumnSample]:
     return list(map(ColumnSample, table.columns, zip(*kept, strict=True)))
 
 
-def choose_columns(table: Table, hints: ReadOptions, with_labels: bool) -> Schema:
+def table_schema(table: Table, options: ReadOptions, with_labels: bool) -> Schema:
     columns = sample_columns(table)
-    label = _label(table, columns, hints.label) if with_labels else None
-    group = columns[table.position(hints.group)] if hints.group else None
+    label = _label(table, columns, options.label) if with_labels else None
+    group = columns[table.position(options.group)] if options.group else None
     others = [each for each in columns if each is not label and each is not group]
-    usable = [each for each in others if _may_be_input(each, label, hints.unlabelled)]
-    inputs = _named(table, columns, usable, hints.inputs) or _guessed(table, usable)
+    usable = [each for each in others if _may_be_input(each, label, options.unlabelled)]
+    inputs = _named(table, columns, usable, options.inputs) or _guessed(table, usable)
     if any(each is label for each in inputs):
         raise UserError("the column of the labels cannot be an --input too")
     if (kinds := {each.kind for each in inputs}) == {"useless"}:
@@ -126,7 +125,7 @@ def choose_columns(table: Table, hints: ReadOptions, with_labels: bool) -> Schem
     }
     if found["modality"] == "features":  # so that the order of the columns changes nothing
         found["inputs"] = sorted((each.name for each in inputs), key=folded)
-    return Schema.parse(hints.model_dump() | found)
+    return Schema.parse(options.model_dump() | found)
 
 
 def folder_of_files(root: Path, names: Sequence[str]) -> Path | None:
@@ -148,12 +147,6 @@ def file_in(folder: Path, name: str) -> Path:
     file = folder / name.replace("\\", "/")
     decomposed = folder / unicodedata.normalize("NFD", name.replace("\\", "/"))
     return decomposed if decomposed != file and decomposed.exists() else file
-
-
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - MOST_NAMES_SHOWN
-    shown = ", ".join(repr(name[:40]) for name in names[:MOST_NAMES_SHOWN])
-    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def _label(table: Table, columns: list[ColumnSample], name: str | None) -> ColumnSample:

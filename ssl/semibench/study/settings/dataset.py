@@ -1,6 +1,6 @@
 """Settings that say what a dataset is."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -14,7 +14,7 @@ Modality = Literal["image", "text", "audio", "features"]
 # The modalities that each built-in reader takes.
 READERS: dict[str, tuple[Modality, ...]] = {
     "folder": ("image", "text", "audio"),
-    "table": ("image", "text", "audio"),
+    "table": ("image", "text", "audio", "features"),
     "files": ("image", "text", "audio"),
     "arrays": ("image",),
     "imagenet": ("image",),
@@ -64,6 +64,12 @@ class DatasetSpec(Settings):
     # The digest of the plug-in that defines the reader.
     plugin: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _default_table(cls, values: Any) -> Any:
+        is_bare = isinstance(values, dict) and values.get("reader") == "table"
+        return values | {"table": values.get("table") or {}} if is_bare else values
+
     @model_validator(mode="after")
     def _check_reader(self) -> Self:
         if self.reader in READERS:
@@ -74,9 +80,13 @@ class DatasetSpec(Settings):
         for section in ("table", "files", "arrays"):
             if (self.reader == section) != bool(getattr(self, section)):
                 raise UserError(f"`reader: {section}` and a `{section}` section go together")
-        several_columns = any(len(t.input) > 1 or t.back_translations for t in self.table)
-        if several_columns and self.modality != "text":
-            raise UserError("only text takes several input columns or back-translations")
+        for table in self.table:
+            if table.input[1:] and self.modality in ("image", "audio"):
+                raise UserError("only text and features take several input columns")
+            if table.back_translations and not (self.modality == "text" and table.input):
+                raise UserError("`back_translations` need the column of texts as their `input`")
+        if self.table[1:] and self.modality == "features":
+            raise UserError("features take one `table` section; name the files train, val and test")
         return self
 
     @model_validator(mode="after")

@@ -20,7 +20,7 @@ class Derived(Settings):
 
 
 class Whitening(Derived):
-    """ZCA, fitted on the training part without the `test` share that is held out of it."""
+    """ZCA for images, or a table's column statistics. The `test` share is no part of its fit."""
 
     test: TestShare | None
 

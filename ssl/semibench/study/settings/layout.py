@@ -25,7 +25,8 @@ Pattern = Annotated[str, AfterValidator(_regular_expression)]
 class TableLayout(Settings):
     """Which columns of a table hold what."""
 
-    input: Annotated[tuple[str, ...], ONE_OR_MANY, Field(min_length=1)]
+    # If it is left out, the columns are inferred as `compare` infers them.
+    input: Annotated[tuple[str, ...], ONE_OR_MANY] = ()
     label: str = "label"
     unlabelled: Annotated[tuple[str, ...], ONE_OR_MANY] = ()
     split: str | None = None

@@ -6,15 +6,14 @@ import numpy as np
 import torch
 
 from semibench.common.files import build_sealed, write_json
-from semibench.common.progress import meter
+from semibench.common.progress import progress_bar
 from semibench.common.randomness import Randomness
 from semibench.data.examples import training_rows
 from semibench.data.store import read_truth
 from semibench.study import plugins
 from semibench.study.plan import Embedding, Plan
 from semibench.study.workspace import Workspace
-from semibench.training.assembly import load_backbone
-from semibench.training.embedding import embed
+from semibench.training.assembly import study_extractor
 from semibench.training.hardware import (
     LONG_PASS_EXAMPLES,
     Hardware,
@@ -44,19 +43,19 @@ def _embed_store(
     spec: Embedding, plan: Plan, workspace: Workspace, hardware: Hardware, folder: Path
 ) -> None:
     Randomness(0).seed_globals("initialisation", hardware.device)
-    sources = gather_backbone_inputs(plan, spec, workspace)
-    write_json(folder / ORIGIN, sources.digests)
-    encoder, views = load_backbone(spec, sources, hardware)
-    encoder.to(hardware.device)
+    inputs = gather_backbone_inputs(plan, spec, workspace)
+    write_json(folder / ORIGIN, inputs.digests)
+    extractor = study_extractor(spec, inputs.store.manifest, inputs.files, hardware)
+    views = extractor.views(inputs.store)
     parts = read_truth(workspace.store(spec.dataset)).parts
     trained_on = training_rows(parts)
-    shape = (len(parts), 1 + spec.cached_views, encoder.width)
+    shape = (len(parts), 1 + spec.cached_views, extractor.encoder.width)
     features = np.lib.format.open_memmap(folder / FEATURES, "w+", np.float32, shape)
     total = len(parts) + spec.cached_views * len(trained_on)
-    with meter(f"embedding {spec.dataset.name}", total, " views") as bar:
+    with progress_bar(f"embedding {spec.dataset.name}", total, " views") as bar:
         for slot, draw in enumerate([None, *range(spec.cached_views)]):
             rows = np.arange(len(parts)) if draw is None else trained_on
             for block in np.array_split(rows, 1 + len(rows) // ROWS_PER_BLOCK):
-                features[block, slot] = embed(encoder, views, block, hardware, draw)
+                features[block, slot] = extractor.embed(views, block, draw)
                 bar.update(len(block))
     features.flush()

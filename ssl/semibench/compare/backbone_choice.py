@@ -8,9 +8,9 @@ import numpy as np
 
 from semibench.common.errors import UserError
 from semibench.common.files import read_json
-from semibench.compare.decoding import Inspection, decoded
-from semibench.compare.extractor import Extractor, Preprocessing
-from semibench.data.sources.schema import Source
+from semibench.compare.inspection import Inspection
+from semibench.data.examples import Source
+from semibench.data.sources.decode import Decoder
 from semibench.data.store import SAMPLE_RATE
 from semibench.models.fetch import cached_weights
 from semibench.models.fourier_features import ColumnEncoder
@@ -22,6 +22,7 @@ from semibench.study.settings.augmentation import (
 )
 from semibench.study.settings.backbone import BackboneSpec
 from semibench.study.settings.dataset import Modality
+from semibench.training.extractor import FeatureExtractor, Preprocessing
 from semibench.workflow.planning import LocalResolver
 
 BACKBONES = {"image": "dinov2_small", "text": "minilm", "audio": "wav2vec2_base_8_layers"}
@@ -34,7 +35,20 @@ WHOLE_CLIPS, LONGEST_SECONDS = 0.95, 10
 SAMPLED_TEXTS = 500
 
 
-def choose_preprocessing(
+def default_extractor(
+    sources: Sequence[Source], modality: Modality, inspection: Inspection, backbone: str | None
+) -> FeatureExtractor:
+    """Fetch the backbone unless it is a folder. A table's columns are scaled by `sources`."""
+    preprocessing, weights = _preprocessing(sources, modality, inspection, backbone), None
+    if preprocessing.backbone and (wanted := preprocessing.backbone.weights):
+        weights = Path(str(backbone)) if wanted.content else cached_weights(wanted)
+    extractor = FeatureExtractor.for_raw_data(preprocessing, weights)
+    if isinstance(extractor.encoder, ColumnEncoder):
+        extractor.encoder.fit(np.array(sources, np.float32))
+    return extractor
+
+
+def _preprocessing(
     sources: Sequence[Source], modality: Modality, inspection: Inspection, backbone: str | None
 ) -> Preprocessing:
     if modality == "features":
@@ -60,19 +74,6 @@ def choose_preprocessing(
     return Preprocessing(views=views, backbone=spec)
 
 
-def prepare_extractor(
-    preprocessing: Preprocessing, sources: Sequence[Source], backbone: str | None
-) -> Extractor:
-    """Fetch the backbone unless it is a folder. A table's columns are scaled by `sources`."""
-    weights = None
-    if preprocessing.backbone and (wanted := preprocessing.backbone.weights):
-        weights = Path(str(backbone)) if wanted.content else cached_weights(wanted)
-    extractor = Extractor.build(preprocessing, weights)
-    if isinstance(extractor.encoder, ColumnEncoder):
-        extractor.encoder.fit(np.array(sources, np.float32))
-    return extractor
-
-
 def _backbone(name: str) -> BackboneSpec:
     config = Path(name, "config.json")
     if not config.is_file():
@@ -84,5 +85,5 @@ def _backbone(name: str) -> BackboneSpec:
 
 def _is_english(sources: Sequence[Source]) -> bool:
     some = sources[:: 1 + len(sources) // SAMPLED_TEXTS]
-    letters = [c for each in some for c in str(decoded(each, "text", 0))[:1000] if c.isalpha()]
+    letters = [c for each in some for c in str(Decoder("text")(each))[:1000] if c.isalpha()]
     return sum(not each.isascii() for each in letters) <= FOREIGN_LETTERS * len(letters)
