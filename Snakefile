@@ -3,7 +3,7 @@
 import sys
 
 from semibench.common.errors import UserError
-from semibench.workflow.jobs import Jobs
+from semibench.workflow.snakefile import Jobs
 
 try:
     JOBS = Jobs.for_snakefile(config, workflow)

@@ -1,12 +1,16 @@
 """Small data and models of every modality, in real formats, made once for all tests."""
 
+import contextlib
 import functools
+import gc
 import http.server
 import json
 import os
 import string
+import sys
 import threading
 import types
+from unittest import mock
 
 import hypothesis
 import numpy as np
@@ -30,8 +34,13 @@ threadpoolctl.threadpool_limits(1)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--time-slots", type=int, default=1, help="How many a cluster's run uses up.")
+    parser.addoption("--time-slots", type=int, default=1, help="How often a job is requeued.")
     parser.addoption("--kills", type=int, default=8, help="How often the workflow is killed.")
+
+
+def pytest_collection_finish():
+    """The garbage collector need not scan the imported libraries' objects again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -176,6 +185,31 @@ def write_study(tmp_path, tasks):
         return str(file)
 
     return write
+
+
+@pytest.fixture
+def semibench(capsys):
+    """Runs a command in this process, checks its exit status, and returns all that it printed.
+
+    A new process takes seconds to import torch. Use `helpers.python` where that is the point.
+    """
+    from semibench.cli import main
+
+    def run(*arguments, cwd=".", status=0):
+        capsys.readouterr()
+        with (
+            contextlib.chdir(cwd),
+            mock.patch.object(sys, "argv", ["semibench", *map(str, arguments)]),
+            pytest.raises(SystemExit) as exited,
+        ):
+            main()
+        printed, code = "".join(capsys.readouterr()), exited.value.code or 0
+        if isinstance(code, str):  # Python prints such a message, and exits with 1
+            printed, code = f"{printed}{code}\n", 1
+        assert code == status, printed
+        return printed
+
+    return run
 
 
 @pytest.fixture

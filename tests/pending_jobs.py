@@ -1,26 +1,28 @@
-"""Working off the workflow's jobs without Snakemake."""
+"""Running the workflow's pending jobs in the test's own process, without Snakemake."""
 
 import contextlib
 import graphlib
 import signal
 from unittest import mock
 
+import typer
+
 from semibench.cli import app
 from semibench.study.workspace import Workspace
-from semibench.workflow.jobs import Jobs
+from semibench.workflow import invocations
+
+COMMAND = typer.main.get_command(app)
 
 
 def worked_off(plan, workspace):
-    """Run the workflow's jobs in this process, by the commands that its rules call."""
+    """Run the commands that the workflow's rules would, up to the report. Returns the plan."""
     workspace.root.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(workspace.root), mock.patch.object(signal, "signal"):
-        jobs = Jobs.create(plan, Workspace(), cores=1)
-        pending_jobs = {
-            (r, n): job for r, each in jobs.pending_jobs.jobs.items() for n, job in each.items()
-        }
-        order = graphlib.TopologicalSorter({name: job.needs for name, job in pending_jobs.items()})
-        for rule, name in order.static_order():
-            words = [rule.removesuffix("_shard"), str(jobs.folder / "plan.json")]
-            words += [*pending_jobs[rule, name].arguments, *["--threads=1"] * (rule == "prepare")]
-            assert not app(words, standalone_mode=False), (rule, name)
+        folder = invocations.begin(plan, Workspace(), cores=1)
+        jobs = invocations.read_pending_jobs(folder).jobs
+        needs = {(rule, name): job.needs for rule in jobs for name, job in jobs[rule].items()}
+        for rule, name in graphlib.TopologicalSorter(needs).static_order():
+            words = [rule.removesuffix("_shard"), str(folder / invocations.PLAN)]
+            words += [*jobs[rule][name].arguments, *["--threads=1"] * (rule == "prepare")]
+            assert not COMMAND.main(words, standalone_mode=False), (rule, name)
     return plan

@@ -1,6 +1,7 @@
-"""Imports follow the flow of data."""
+"""Which package may import which, and which modules must start quickly."""
 
 import ast
+import functools
 import graphlib
 import subprocess
 import sys
@@ -40,40 +41,51 @@ def modules_in(*packages):
     ("modules", "forbidden"),
     [
         (
-            [*modules_in("study", "analysis", "data/sources"), "semibench.workflow.launch"],
+            [*modules_in("study", "analysis", "data/sources"), "semibench.workflow.snakefile"],
             {"torch", *TOOLS},
         ),
-        (modules_in("training", "algorithms", "models", "augment", "data", "compare"), TOOLS),
         (["semibench.cli"], {"torch", "numpy", "pandas", "pydantic", *TOOLS}),
     ],
 )
-def test_layers_stay_light(modules, forbidden):
+def test_modules_that_must_start_quickly_import_no_heavy_library(modules, forbidden):
     assert not imported_by(*modules) & forbidden
 
 
-def own_imports():
-    """Each module's imports from the package, lazy ones too."""
-    files = {
-        ".".join(f.relative_to(ROOT / "ssl").with_suffix("").parts): f
-        for f in (ROOT / "ssl").rglob("*.py")
-    }
+@functools.cache
+def all_imports():
+    """The names that each module imports, lazily or not."""
+
+    def names(node):
+        if isinstance(node, ast.ImportFrom):
+            return [node.module, *(f"{node.module}.{each.name}" for each in node.names)]
+        return [each.name for each in node.names] if isinstance(node, ast.Import) else []
+
     return {
-        name: {
-            module
-            for node in ast.walk(ast.parse(file.read_bytes()))
-            if isinstance(node, ast.ImportFrom)
-            for module in (node.module, *(f"{node.module}.{each.name}" for each in node.names))
-            if module in files
+        ".".join(file.relative_to(ROOT / "ssl").with_suffix("").parts): {
+            name for node in ast.walk(ast.parse(file.read_bytes())) for name in names(node)
         }
-        for name, file in files.items()
+        for file in (ROOT / "ssl").rglob("*.py")
     }
+
+
+def own_imports():
+    return {module: names & all_imports().keys() for module, names in all_imports().items()}
+
+
+def test_only_the_track_step_imports_a_workflow_tool():
+    def importers(is_wanted):
+        return [module for module, names in all_imports().items() if any(map(is_wanted, names))]
+
+    track = "semibench.workflow.steps.track"
+    assert importers(lambda name: name.split(".")[0] in TOOLS) == [track]
+    assert importers(lambda name: name == track) == ["semibench.cli.steps"]
 
 
 def test_no_modules_import_each_other_in_a_cycle():
     assert list(graphlib.TopologicalSorter(own_imports()).static_order())
 
 
-def test_a_part_imports_only_from_those_before_it():
+def test_a_package_imports_only_from_the_levels_before_it():
     def level(module):
         return next(at for at, parts in enumerate(LEVELS) if module.split(".")[1] in parts)
 

@@ -235,7 +235,9 @@ def test_ctrl_c_at_the_submit_limit_cancels_the_jobs_and_submits_no_more(
     wait_for(lambda: not subprocess.check_output(["squeue", "--noheader"]), seconds=60)
 
 
-def test_failures_stop_after_their_retries_and_spare_the_rest(write_study, checkout, server):
+def test_failures_stop_after_their_retries_and_spare_the_rest(
+    semibench, write_study, checkout, server
+):
     lost = {"name": "lost", "modality": "image", "reader": "folder"}
     lost["downloads"] = [{"url": f"{server.url}/gone.zip"}]
     ruinous = {"training": {"optimiser": "sgd", "learning_rate": 1e30, "steps": 10**6}}
@@ -247,12 +249,13 @@ def test_failures_stop_after_their_retries_and_spare_the_rest(write_study, check
     with submit(checkout, study, "--retries=1") as snakemake:
         pass
     assert snakemake.returncode == 1
+    assert (checkout.root / "printed.txt").read_text().count("error: lost: Cannot download") == 1
     rows = read_csv(checkout.results("study") / "runs.csv")
     assert [row["status"] for row in rows] == ["done", "failed", "failed", "failed"]
     assert sum(rows[1]["run"] in name for name in submissions(checkout, "accepted")) == 2
     log = checkout.log("study", "train", rows[1]["run"]).read_text()
     assert log.count("the loss is not finite") == 2
-    printed = python("semibench", "status", study, cwd=checkout.root)
+    printed = semibench("status", study, cwd=checkout.root)
     assert "1 done, 0 running, 3 failed, 0 pending" in printed
     assert "Failed: the loss is not finite at step 2" in printed
     assert f"log: logs/study/train/{rows[1]['run']}.log" in printed

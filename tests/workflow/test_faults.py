@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -28,18 +29,10 @@ from semibench.workflow.steps.train import run_job
 EAGER = {"device": "cpu", "checkpoint_minutes": 0.002, "sync_minutes": 0.05}
 
 
-def start(study, workspace):
+def start(study, workspace, *options, overrides=""):
     workspace.root.mkdir(exist_ok=True)
-    command = [
-        sys.executable,
-        "-m",
-        "snakemake",
-        "-s",
-        SNAKEFILE,
-        "-c2",
-        "--config",
-        f"study={study}",
-    ]
+    command = [sys.executable, "-m", "snakemake", "-s", SNAKEFILE, *(options or ["-c2"])]
+    command += ["--config", f"study={study}", *[f"set={overrides}"] * bool(overrides)]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     return subprocess.Popen(command, cwd=workspace.root, start_new_session=True, **quiet)
 
@@ -118,10 +111,17 @@ def test_killing_jobs_and_snakemake_at_random_moments_changes_nothing(
     assert tracked_names(f"sqlite:///{workspace.root / 'mlflow.db'}") == sorted(keys)
 
 
-def test_two_invocations_in_one_folder_share_the_work(write_study, workspace, tmp_path):
-    study = write_study(seeds=[0, 1, 2], training={"steps": 300, "precision": "float32"})
-    assert [each.wait() for each in [start(study, workspace), start(study, workspace)]] == [0, 0]
-    keys = assert_undisturbed(study, workspace, tmp_path)
+def test_two_invocations_in_one_folder_train_only_the_missing_runs(
+    write_study, workspace, tmp_path
+):
+    finished = workspace.run(*trained(write_study("image", name="earlier"), workspace).runs)
+    written = finished.result_file.stat().st_mtime_ns
+    shutil.rmtree(workspace.root / "data")
+    study, options = write_study("image"), ("-c1", "--forceall")
+    both = [start(study, workspace, *options, overrides="seeds=[0,1,2] labels=6") for _ in "ab"]
+    assert [each.wait() for each in both] == [0, 0]
+    assert finished.result_file.stat().st_mtime_ns == written
+    keys = assert_undisturbed(write_study("image", seeds=[0, 1, 2]), workspace, tmp_path)
     assert tracked_names(f"sqlite:///{workspace.root / 'mlflow.db'}") == sorted(keys)
 
 
@@ -208,15 +208,16 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(
     assert outcome_of(workspace, key) == outcome_of(calm, key)
 
 
-def test_a_run_that_gets_nowhere_in_its_slot_fails_and_says_why(
+def test_a_run_that_makes_no_progress_before_its_time_limit_fails_and_says_why(
     write_study, workspace, monkeypatch
 ):
     plan = prepared(write_study(), workspace)
     (key,) = plan.runs
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    handlers = {}
+    monkeypatch.setattr(signal, "signal", handlers.__setitem__)
     warned, requeued = Interruption(), []
     monkeypatch.setattr(Interruption, "requeue", lambda self: requeued.append(self))
-    warned._note(signal.SIGURG, None)
+    handlers[signal.SIGURG](signal.SIGURG, None)
     assert run_job(plan, [key], workspace, warned) == 1
     assert not requeued
     assert "raise `slot_minutes`" in StudyStatus(plan, workspace).state(key).cause
@@ -239,29 +240,50 @@ def test_a_submitted_job_keeps_no_gpu_that_it_cannot_use(write_study, workspace,
     assert "Choose other GPUs" in workspace.run(key).failure()
 
 
-def test_status_tells_running_from_killed_and_estimates_the_rest(write_study, workspace):
-    study = write_study(seeds=[0, 1, 2], training={"steps": 10**5, "precision": "float32"})
-    first, second, _ = prepared(study, workspace).runs
+def test_a_signal_saves_a_checkpoint_from_which_duplicate_jobs_finish_once(
+    semibench, write_study, workspace
+):
+    study, steps = write_study(), "training.steps=1500"
+    plan = prepared(study, workspace, steps)
+    (key,) = plan.runs
+    folder = workspace.run(key)
 
-    def status():
-        rows = json.loads(python("semibench", "status", study, "-d", workspace.root, "--json"))
-        return {row["run"]: row for row in rows}
+    def status(*options):
+        return semibench("status", study, "--set", steps, "-d", workspace.root, *options)
 
-    command = [sys.executable, "-m", "semibench", "train", study]
-    with subprocess.Popen([*command, second], cwd=workspace.root) as job:
-        wait_for(workspace.run(second).steps_logged)
-        job.terminate()
-    with subprocess.Popen(
-        [*command, first], cwd=workspace.root, env=os.environ | {"SEMIBENCH_LOG": "a.log"}
-    ) as job:
-        wait_for(workspace.run(first).steps_logged)
-        found = status()
-        job.kill()
-    assert [row["status"] for row in found.values()] == ["running", "pending", "pending"]
-    assert found[first]["log"] == str(workspace.root / "a.log")
-    paused = found[second]
-    assert paused["step"] >= 256
-    assert paused["seconds_left"] == pytest.approx(paused["seconds"] * (1 - paused["step"] / 10**5))
-    printed = python("semibench", "status", study, "-d", workspace.root)
-    assert "0 done, 0 running, 1 failed, 2 pending" in printed
-    assert f"Failed: {KILLED}\n{first}" in printed
+    command = [sys.executable, "-m", "semibench", "train", study, "--set", steps]
+    environment = os.environ | {"SEMIBENCH_LOG": "a.log"}
+    with subprocess.Popen(command, cwd=workspace.root, env=environment) as job:
+        wait_for(folder.steps_logged)
+        job.send_signal(signal.SIGSTOP)  # so that it cannot finish meanwhile
+        try:
+            printed = status()
+        finally:
+            job.terminate()
+            job.send_signal(signal.SIGCONT)
+    assert "0 done, 1 running, 0 failed, 0 pending" in printed
+    assert f"log: {workspace.root / 'a.log'}" in printed
+    assert job.returncode == 75
+    assert folder.checkpoint_files[0].exists()
+    (stopped,) = json.loads(status("--json"))
+    assert (stopped["status"], stopped["step"] >= 30) == ("pending", True)
+    share_left = 1 - stopped["step"] / 1500
+    assert stopped["seconds_left"] == pytest.approx(stopped["seconds"] * share_left)
+
+    with subprocess.Popen(command, cwd=workspace.root) as job:
+        wait_for(lambda: folder.steps_logged() > stopped["step"])
+        assert not train(plan, key, workspace)
+        assert folder.finished
+    assert job.returncode == 0
+    assert [point["step"] for point in folder.history()] == list(range(30, 1501, 30))
+
+
+def test_status_reports_a_run_that_ended_without_saving_as_killed(
+    semibench, write_study, workspace
+):
+    study = write_study(seeds=[0, 1])
+    killed, _ = make_plan(study).runs
+    workspace.run(killed).heartbeat(step=3, steps=8)
+    printed = semibench("status", study, "-d", workspace.root)
+    assert "0 done, 0 running, 1 failed, 1 pending" in printed
+    assert f"Failed: {KILLED}\n{killed}" in printed

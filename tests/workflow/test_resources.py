@@ -2,18 +2,18 @@
 
 import pytest
 
-from helpers import prepared, python
+from helpers import prepared
 from semibench.common.errors import UserError
 from semibench.study.settings.cluster import Cluster
 from semibench.study.status import StudyStatus
 from semibench.training.run import train
-from semibench.workflow import resources
-from semibench.workflow.jobs import Jobs
+from semibench.workflow import invocations, resources
 from semibench.workflow.pending import find_pending_jobs
 from semibench.workflow.planning import make_plan
+from semibench.workflow.snakefile import Jobs
 
 
-def test_cost_and_time_limits_follow_the_measured_speed(write_study, workspace):
+def test_cost_and_time_limits_follow_the_measured_speed(semibench, write_study, workspace):
     study = write_study("text", tasks=[{"name": "a"}, {"name": "b", "training": {"steps": 800}}])
     plan = prepared(study, workspace)
     short, long = plan.runs
@@ -23,9 +23,7 @@ def test_cost_and_time_limits_follow_the_measured_speed(write_study, workspace):
     folder.result_file.write_text(folder.result().replace(seconds=36).model_dump_json())
     state = StudyStatus(plan, workspace).state(long)
     assert (state.seconds_left, state.megabytes) == (3600, folder.size() / 1e6)
-    assert "1 runs need 1.00 more GPU hours" in python(
-        "semibench", "plan", study, "-d", workspace.root
-    )
+    assert "1 runs need 1.00 more GPU hours" in semibench("plan", study, "-d", workspace.root)
 
     job = find_pending_jobs(plan, workspace, parallel_jobs=1).jobs["train"][long]
     assert resources.minutes(job, Cluster()) == 90 + 5 + 10
@@ -54,7 +52,8 @@ def test_a_mistake_in_the_clusters_file_is_named(workspace):
 
 def test_jobs_ask_for_their_threads_and_for_a_gpu_only_if_they_may_use_it(workspace):
     def asked(override):
-        return Jobs.create(make_plan("quickstart", [override]), workspace, 1).resources("train")
+        folder = invocations.begin(make_plan("quickstart", [override]), workspace, 1)
+        return Jobs(folder).resources("train")
 
     assert asked("execution.threads=16")["cpus_per_gpu"] == 16
     assert "gpu" in asked("execution.device=auto")

@@ -7,10 +7,8 @@ import pytest
 
 from semibench.common.files import write_text
 from semibench.workflow import invocations, slurm_wrappers
-from semibench.workflow.interrupts import seconds_left
-from semibench.workflow.jobs import Jobs
 from semibench.workflow.planning import make_plan
-from semibench.workflow.slurm_queue import comment_of
+from semibench.workflow.slurm_queue import QueuedJob, comment_of, seconds_left
 
 
 @pytest.fixture
@@ -71,40 +69,41 @@ def test_only_a_refusal_that_can_pass_is_waited_out(refusal, waits_with_jobs, wa
     assert slurm_wrappers.worth_waiting(refusal, has_jobs=False) == waits_without
 
 
-def test_a_queued_pack_is_adopted_whole_although_the_study_has_grown(
+def test_a_queued_group_of_runs_is_adopted_whole_although_the_study_has_grown(
     squeue, write_study, workspace
 ):
-    earlier = Jobs.create(make_plan(write_study(seeds=[0, 1, 2, 3])), workspace, 2)
-    (earlier.folder / slurm_wrappers.SUBMITTED).touch()
-    (name, pack), _ = earlier.pending_jobs.jobs["train"].items()
-    (dataset,) = earlier.pending_jobs.jobs["prepare"]
+    earlier = invocations.begin(make_plan(write_study(seeds=[0, 1, 2, 3])), workspace, 2)
+    (earlier / slurm_wrappers.SUBMITTED).touch()
+    jobs = invocations.read_pending_jobs(earlier).jobs
+    (name, group), _ = jobs["train"].items()
+    (dataset,) = jobs["prepare"]
     squeue(
-        f"7|PENDING|call|{comment_of('train', name)}@{earlier.folder.name}\n"
-        f"8|RUNNING|call|{comment_of('prepare', dataset)}@{earlier.folder.name}\n"
+        f"7|PENDING|call|{comment_of('train', name)}@{earlier.name}\n"
+        f"8|RUNNING|call|{comment_of('prepare', dataset)}@{earlier.name}\n"
         f"9|RUNNING|other|{comment_of('train', name)}@elsewhere\n10|RUNNING|a|b|(null)\n"
     )
     plan = make_plan(write_study(seeds=[0, 1, 2, 3, 4]))
-    jobs = Jobs.create(plan, workspace, 1, submits=True).pending_jobs.jobs
-    adopted, new = jobs["train"].values()
-    assert (adopted.queued.slurm_id, adopted.arguments) == ("7", pack.arguments)
-    assert not new.queued
+    later = invocations.read_pending_jobs(invocations.begin(plan, workspace, 1, on_cluster=True))
+    (name, adopted), (_, new) = later.jobs["train"].items()
+    assert adopted.arguments == group.arguments
     assert sorted([*adopted.arguments, *new.arguments]) == sorted(plan.runs)
-    assert jobs["prepare"][dataset].queued.slurm_id == "8"
+    assert {comment: job.id for comment, job in later.adopted.items()} == {
+        comment_of("train", name): "7",
+        comment_of("prepare", dataset): "8",
+    }
 
     squeue("")
     assert not invocations.earlier_jobs(workspace)
-    assert earlier.folder.exists()
-    invocations._begun.pop(earlier.folder).release()  # as if its process had died
+    assert earlier.exists()
+    invocations._own_folders.pop(earlier).release()  # as if its process had died
     invocations.earlier_jobs(workspace)
-    assert not earlier.folder.exists()
+    assert not earlier.exists()
 
 
 def test_an_adopted_job_that_slurm_has_forgotten_still_ends(squeue, tmp_path):
-    adopted = {
-        n: {"id": n, "name": "call", "marker": str(tmp_path / n), "own_marker": ""} for n in "123"
-    }
-    (tmp_path / "2").touch()
-    (folder := tmp_path / "call").mkdir()
+    adopted = {n: QueuedJob(n, "RUNNING", "a", comment_of("train", n), "earlier") for n in "123"}
+    write_text(tmp_path / "earlier/train/2", "")
+    (folder := tmp_path / "later").mkdir()
     slurm_wrappers.install(folder, tmp_path / "log", adopted)
     squeue("1|RUNNING\n")
     printed = subprocess.check_output(["squeue", "--name", "later"], text=True)

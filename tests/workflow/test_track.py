@@ -160,7 +160,7 @@ def test_a_server_that_stops_midway_harms_nothing_and_catches_up(
         process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         wait_for(lambda: log.exists() and "1 runs sent" in log.read_text())
         assert [run.info.run_name for run in tracked(uri)[1]] == [first]
-    assert "warning: MLflow is behind" in process.communicate()[1]
+    assert "warning: MLflow was not updated" in process.communicate()[1]
     assert process.returncode == 0
 
     with mlflow_server(tmp_path, port):
@@ -172,17 +172,12 @@ def test_a_server_that_stops_midway_harms_nothing_and_catches_up(
 
 
 def test_a_moved_workspace_takes_its_store_along_whatever_its_name(write_study, tmp_path):
-    first, second = tmp_path / "folders/does it help?", tmp_path / "folders/#2, 100%41"
-    first.mkdir(parents=True)
-    study = write_study()
-
-    def train_and_track(folder, seeds):
-        trained(study, Workspace(folder), f"seeds={seeds}")
-        return python("semibench", "track", study, f"--set=seeds={seeds}", cwd=folder)
-
-    assert train_and_track(first, [0]) == "1 runs sent to MLflow\n"
+    first, second = tmp_path / "folders/plain", tmp_path / "folders/does it help? #2, 100%41"
+    assert sync(trained(write_study(), Workspace(first)), Workspace(first)) == 1
     first.rename(second)
-    assert train_and_track(second, [0, 1]) == "1 runs sent to MLflow\n"
+    study = write_study(seeds=[0, 1])
+    trained(study, Workspace(second))
+    assert python("semibench", "track", study, cwd=second) == "1 runs sent to MLflow\n"
     assert list(second.parent.iterdir()) == [second]
     client, runs = tracked(f"sqlite:///{shutil.copy(second / 'mlflow.db', tmp_path)}")
     assert [len(client.list_artifacts(run.info.run_id)) for run in runs] == [4, 4]

@@ -63,7 +63,7 @@ rule translate_shard:
     output:
         touch(JOBS.marker("translate_shard")),
     priority: JOBS.priority("translate_shard")
-    threads: JOBS.pending_jobs.threads
+    threads: JOBS.pending.threads
     resources:
         **JOBS.resources("translate_shard"),
     params:
@@ -86,12 +86,12 @@ rule translate:
 
 
 rule data:
-    """Stop once every dataset is prepared and split, and still has its digest."""
+    """A target that only prepares and splits the datasets, and checks their digests."""
     input:
         JOBS.markers("split"),
     retries: 0
     localrule: True
     params:
-        datasets=JOBS.pending_jobs.datasets,
+        datasets=JOBS.pending.datasets,
     shell:
         JOBS.command("split") + " {params.datasets:q}"

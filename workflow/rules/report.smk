@@ -1,14 +1,10 @@
-REPORT_LOG = JOBS.logs / "report.log"
-TRACK_LOG = JOBS.logs / "track.log"
-
-
 rule report:
     input:
         JOBS.markers(),
     output:
         touch(JOBS.marker("report", "done")),
     log:
-        REPORT_LOG,
+        JOBS.logs / "report.log",
     retries: 0
     localrule: True
     shell:
@@ -21,7 +17,7 @@ rule track:
     output:
         touch(JOBS.marker("track", "done")),
     log:
-        TRACK_LOG,
+        JOBS.logs / "track.log",
     retries: 0
     localrule: True
     shell:
@@ -29,11 +25,9 @@ rule track:
 
 
 onstart:
-    JOBS.follow()
+    JOBS.start_tracking()
 
 
-# A failed job keeps those two rules from running, but the runs that did finish are worth seeing.
+# After a failed job Snakemake skips the two rules above, but the finished runs still need them.
 onerror:
-    JOBS.attempt("report", REPORT_LOG)
-    JOBS.attempt("track", TRACK_LOG)
-    JOBS.show_notices()
+    JOBS.finish_after_failure("report", "track")

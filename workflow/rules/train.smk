@@ -17,7 +17,7 @@ rule embed:
     output:
         touch(JOBS.marker("embed")),
     priority: JOBS.priority("embed")
-    threads: JOBS.pending_jobs.threads
+    threads: JOBS.pending.threads
     resources:
         **JOBS.resources("embed"),
     params:
@@ -32,7 +32,7 @@ rule train:
     output:
         touch(JOBS.marker("train")),
     priority: JOBS.priority("train")
-    threads: JOBS.pending_jobs.threads
+    threads: JOBS.pending.threads
     resources:
         **JOBS.resources("train"),
     params:

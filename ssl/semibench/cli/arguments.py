@@ -1,4 +1,4 @@
-"""The arguments that commands share."""
+"""The arguments that several commands share, and loading the plan that they name."""
 
 from pathlib import Path
 from typing import Annotated
@@ -27,7 +27,7 @@ def load_plan(study: str, overrides: list[str] | None) -> Plan:
     """Plan a study, or read the plan that the workflow has already made."""
     if Path(study).name == "plan.json":
         if overrides:
-            raise UserError("a plan cannot be changed; give `--set` with its study")
+            raise UserError("`--set` cannot change a plan.json; give the study instead")
         plan = Plan.parse(read_json(Path(study)), study)
         if any(run.version != RUN_VERSION for run in plan.runs.values()):
             raise UserError("semibench has changed since the study was planned; run it again")

@@ -1,4 +1,4 @@
-"""The commands behind the workflow's rules. They work in the current folder and can be repeated."""
+"""The commands that the workflow's rules run. They use the current folder and can be repeated."""
 
 import csv
 import os
@@ -30,7 +30,8 @@ lazy from semibench.workflow.steps.train import run_job
 lazy from semibench.workflow.steps.translate import translate as back_translate
 
 Keys = Annotated[
-    list[str] | None, typer.Argument(metavar="[KEY]...", help="Which ones; by default all.")
+    list[str] | None,
+    typer.Argument(metavar="[KEY]...", help="The keys to process; by default all."),
 ]
 
 
@@ -62,21 +63,21 @@ def prepare(
 
 
 def split(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) -> None:
-    """Draw the labelled sets of datasets into data/splits."""
+    """Choose which examples are labelled, and save that in data/splits."""
     plan = load_plan(study, overrides)
     for dataset in _chosen("dataset", keys, plan.datasets):
         write_splits(plan.splits(dataset.key), Workspace())
 
 
 def fetch(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) -> None:
-    """Copy pretrained weights into data/backbones."""
+    """Download pretrained weights into data/backbones."""
     plan = load_plan(study, overrides)
     for weights in _chosen("model", keys, plan.remote_weights):
         fetch_weights(weights, Workspace(), plan.execution.mirror)
 
 
 def whiten(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) -> None:
-    """Fit ZCA whitening into data/derived."""
+    """Fit ZCA whitening, and save it in data/derived."""
     workspace = Workspace()
     for spec in _chosen("whitening", keys, load_plan(study, overrides).whitenings):
         fit_whitening(spec, workspace.store(spec.dataset), workspace.derived(spec))
@@ -86,13 +87,13 @@ def translate(
     study: StudyArgument,
     keys: Keys = None,
     overrides: Overrides = None,
-    shard: Annotated[int | None, typer.Option(min=0, help="Do only this share, from 0.")] = None,
-    shards: Annotated[int, typer.Option(min=1, help="How many shares there are.")] = 1,
+    shard: Annotated[int | None, typer.Option(min=0, help="Do only this shard, from 0.")] = None,
+    shards: Annotated[int, typer.Option(min=1, help="The number of shards.")] = 1,
 ) -> None:
     """Back-translate training texts into data/derived. It continues where it was stopped."""
     plan = load_plan(study, overrides)
     share = None if shard is None else (shard, shards)
-    # Elsewhere a signal may end it at once, since that loses one block at most.
+    # Outside SLURM a signal may end it at once, which loses one block of texts at most.
     stop = Interruption() if in_slurm_job() else None
     try:
         for spec in _chosen("translation", keys, plan.translations):
@@ -112,8 +113,7 @@ def embed(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) 
 
 def train(study: StudyArgument, keys: Keys = None, overrides: Overrides = None) -> None:
     """Train runs into results/runs. One that fails does not stop the others."""
-    stop = Interruption()  # first, because the scheduler warns only once
-
+    stop = Interruption()  # first, because SLURM sends its time-limit warning only once
     plan, workspace = load_plan(study, overrides), Workspace()
     runs = {run.key: run for run in _chosen("run", keys, plan.runs)}
     with training_progress(runs, workspace):
@@ -136,69 +136,55 @@ def track(
     study: StudyArgument,
     overrides: Overrides = None,
     follow: Annotated[
-        int | None, typer.Option(metavar="PID", help="Keep at it while this is the parent process.")
+        int | None, typer.Option(metavar="PID", help="Repeat until this parent process ends.")
     ] = None,
 ) -> None:
     """Copy the runs to MLflow: mlflow.db, or MLFLOW_TRACKING_URI if that is set."""
     plan, workspace = load_plan(study, overrides), Workspace()
 
-    def attempt(keys: list[str]) -> bool:
+    def send(keys: list[str]) -> bool:
         try:
             typer.echo(f"{sync(plan, workspace, keys)} runs sent to MLflow")
-        except Exception as error:  # its stores and transports share no base class
+        except Exception as error:  # MLflow's stores and transports share no base class
             reason = str(error).partition("\n")[0]
-            typer.echo(
-                f"{WARNING_PREFIX}MLflow is behind until a later call gets through: {reason}"
-            )
+            typer.echo(f"{WARNING_PREFIX}MLflow was not updated, and will catch up later: {reason}")
             return False
         return True
 
     if follow is None:
-        attempt(list(plan.runs))
+        send(list(plan.runs))
     sent: dict[str, str | None] = {}
-    while follow and _outlived_by(follow, 60 * plan.execution.sync_minutes):
+    while follow and _sleep_while_alive(follow, 60 * plan.execution.sync_minutes):
         outcomes = {key: workspace.run(key).outcome for key in plan.runs if sent.get(key) != "done"}
-        news = {key: each for key, each in outcomes.items() if each and each != sent.get(key)}
-        if news and attempt(list(news)):
-            sent |= news
+        changed = {key: each for key, each in outcomes.items() if each and each != sent.get(key)}
+        if changed and send(list(changed)):
+            sent |= changed
 
 
 def pin(
     study: StudyArgument,
     overrides: Overrides = None,
-    data: Annotated[bool, typer.Option("--data", help="Its data, in place of its runs.")] = False,
+    data: Annotated[bool, typer.Option("--data", help="Copy its data, not its runs.")] = False,
 ) -> None:
     """Copy a study's runs to results/pinned, or its data to data/pinned, for DVC."""
     (pin_data if data else pin_runs)(load_plan(study, overrides), Workspace())
 
 
 def restore(study: StudyArgument, overrides: Overrides = None) -> None:
-    """After `dvc pull`, take over the pinned data and runs that are missing here."""
+    """After `dvc pull`, copy back the pinned data and runs that are missing here."""
     typer.echo(f"{restore_pinned(load_plan(study, overrides), Workspace())} runs restored")
 
 
-def _outlived_by(parent: int, seconds: float) -> bool:
-    """Wait that long, unless the parent process ends first."""
+def _sleep_while_alive(parent: int, seconds: float) -> bool:
+    """Sleep, but stop if the parent process ends. Returns whether it is still there."""
     deadline = time.monotonic() + seconds
     while os.getppid() == parent and (left := deadline - time.monotonic()) > 0:
         time.sleep(min(left, 1))
     return os.getppid() == parent
 
 
-STEPS = (
-    download,
-    prepare,
-    split,
-    fetch,
-    whiten,
-    translate,
-    embed,
-    train,
-    report,
-    track,
-    pin,
-    restore,
-)
+PREPARATION_STEPS = (download, prepare, split, fetch, whiten, translate, embed)
+STEPS = (*PREPARATION_STEPS, train, report, track, pin, restore)
 
 
 def _chosen[T](kind: str, keys: list[str] | None, entries: Mapping[str, T]) -> list[T]:

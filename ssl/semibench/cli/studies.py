@@ -1,4 +1,4 @@
-"""The commands that run a study, preview one, and show the catalogue."""
+"""The commands `run`, `plan`, `status`, `rank` and `list`."""
 
 import contextlib
 import json
@@ -10,25 +10,19 @@ from typing import Annotated
 
 import typer
 
-from semibench.cli.arguments import (
-    AsJson,
-    Directory,
-    Overrides,
-    StudyArgument,
-    load_plan,
-)
+from semibench.cli.arguments import AsJson, Directory, Overrides, StudyArgument, load_plan
 from semibench.common.errors import look_up
 from semibench.common.job_logs import notices
 lazy from semibench.algorithms.registry import Registry
 lazy from semibench.analysis.rank_file import GROUPS, rank_file
 lazy from semibench.cli import terminal
-lazy from semibench.cli.overview import show_plan, show_ranks, show_status
+lazy from semibench.cli.study_output import show_plan, show_ranks, show_status
 lazy from semibench.cli.terminal import errors
 lazy from semibench.study import catalogue
 lazy from semibench.study.plan import Plan
 lazy from semibench.study.status import RunState, StudyStatus
 lazy from semibench.study.workspace import Workspace
-lazy from semibench.workflow.launch import launch
+lazy from semibench.workflow.invocations import run_snakemake
 lazy from semibench.workflow.pending import pending_runs
 
 
@@ -55,6 +49,7 @@ def run(
     planned = planned.replace(
         chosen=[look_up("run", key, planned.runs).key for key in only_runs or ()]
     )
+    cores = cores or os.process_cpu_count() or 1
     if tracking_uri:
         os.environ["MLFLOW_TRACKING_URI"] = tracking_uri
     if profile and Path(profile).exists():
@@ -64,7 +59,7 @@ def run(
         invocation = terminal.Invocation(planned, workspace)
         pending = pending_runs(planned, workspace)
         with terminal.training_progress(pending, workspace, workspace.logs(planned.name)):
-            status = launch(planned, workspace, cores or os.process_cpu_count() or 1, profile)
+            status = run_snakemake(planned, workspace, cores, profile)
         complete = invocation.show(failed=status != 0, shown_root=directory)
     raise typer.Exit(0 if complete else 1)
 
@@ -105,19 +100,17 @@ def status(
     last = Workspace(directory).last_plan(planned.name)
     if last.exists() and json.loads(last.read_bytes())["runs"].keys() != planned.runs.keys():
         command = shlex.join(["semibench", "status", str(last), *place])
-        errors.print(f"The last call had other runs. For those: {command}", soft_wrap=True)
+        errors.print(
+            f"This study last ran with other settings. For those runs: {command}", soft_wrap=True
+        )
 
 
 def _states(planned: Plan, directory: Path) -> dict[str, RunState]:
-    """Of the study's runs, and of the parents that those have or still need."""
+    """The state of each reported run, and of each parent run that is finished or still needed."""
     workspace = Workspace(directory)
     wanted = planned.reported | pending_runs(planned, workspace).keys()
-    preview = StudyStatus(planned, workspace)
-    return {
-        key: preview.state(key)
-        for key in planned.runs
-        if key in wanted or workspace.run(key).finished
-    }
+    state = StudyStatus(planned, workspace).state
+    return {key: state(key) for key in planned.runs if key in wanted or workspace.run(key).finished}
 
 
 def rank(
@@ -129,7 +122,7 @@ def rank(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Rank the algorithms in anyone's table of results, and test their differences."""
+    """Rank the algorithms in a CSV table of results, and test whether they differ."""
     rows = rank_file(table, higher_is_better)
     if as_json:
         typer.echo(json.dumps(rows, indent=2))
@@ -146,7 +139,7 @@ class Kind(StrEnum):
 
 
 def list_catalogue(kind: Kind, as_json: AsJson = False) -> None:
-    """Show what a study can name."""
+    """List the built-in algorithms, datasets, backbones, protocols or studies."""
     if kind is Kind.algorithms:
         entries = Registry().describe()
     else:
@@ -154,7 +147,7 @@ def list_catalogue(kind: Kind, as_json: AsJson = False) -> None:
     if as_json:
         typer.echo(json.dumps(entries, indent=2))
     else:
-        # A wrapper gets one line for all its bases.
+        # An algorithm that wraps others gets one line, as in BASE_crest.
         names = (f"BASE_{e['parts'][1]}" if e.get("parts", ())[1:] else e["name"] for e in entries)
         lines = dict(zip(names, (e["description"] for e in entries), strict=True))
         ordered = sorted(lines.items(), key=lambda line: line[0].startswith("BASE_"))

@@ -1,13 +1,13 @@
-"""The lines of the workflow's logs that users must see."""
+"""Finding the errors and warnings in the workflow's log files."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 from semibench.common.errors import ERROR_PREFIX, WARNING_PREFIX
 
-# The report's complaint about missing runs only repeats the cause that another log gives.
+# Part of the report's error about missing runs. It is dropped if another error gives the cause.
 MISSING_RUNS = "runs have no score"
-# A job's log holds all its attempts and time slots, each after a line that begins like this.
+# Retried and requeued jobs append to one log. Each attempt starts with a line like this.
 ATTEMPT = "=== attempt of"
 
 
@@ -24,7 +24,6 @@ def notices(logs: Iterable[Path]) -> list[str]:
 
 
 def last_error(log: Path) -> str | None:
-    errors = (
-        [line for line in notices([log]) if line.startswith(ERROR_PREFIX)] if log.exists() else []
-    )
+    lines = notices([log]) if log.exists() else []
+    errors = [line for line in lines if line.startswith(ERROR_PREFIX)]
     return errors[-1].removeprefix(ERROR_PREFIX) if errors else None

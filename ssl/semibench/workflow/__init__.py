@@ -1,1 +1,1 @@
-"""What Snakemake and SLURM need: the jobs that are left, their resources, and signals."""
+"""What Snakemake and SLURM need: a study's pending jobs, their resources, signals and steps."""

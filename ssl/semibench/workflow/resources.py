@@ -1,4 +1,4 @@
-"""What each job asks of the cluster."""
+"""The resources that a job asks SLURM for: partition, GPUs, time and memory."""
 
 import math
 from collections.abc import Iterable
@@ -12,33 +12,33 @@ RESUMABLE_RULES = ("train", "translate_shard")
 # For Python with its libraries, and a GPU's driver.
 BASE_MEGABYTES = 6000
 # A store is read through the page cache, so a job need not hold all of a large one.
-MOST_DATA_MEGABYTES = 24_000
-# As they are loaded, as the best so far, and with the optimiser's two in a checkpoint.
+MAX_DATA_MEGABYTES = 24_000
+# The loaded weights, the best ones so far, and a checkpoint with the optimiser's two moments.
 COPIES_OF_WEIGHTS = 6
 START_MINUTES = 10
-# A slot that turns out too short costs only a restart.
+# The margin can be small, since a job that runs out of time is only requeued.
 SAFETY_FACTOR = 1.5
 
 
-def needs_gpu(rule: str, pending_jobs: PendingJobs) -> bool:
-    return rule in GPU_RULES and pending_jobs.uses_gpus
+def needs_gpu(rule: str, pending: PendingJobs) -> bool:
+    return rule in GPU_RULES and pending.uses_gpus
 
 
-def placement(rule: str, pending_jobs: PendingJobs) -> dict[str, str | int]:
+def placement(rule: str, pending: PendingJobs) -> dict[str, str | int]:
     """The resources that are the same for all jobs of a rule, by the SLURM plugin's names."""
-    cluster = pending_jobs.cluster
+    cluster = pending.cluster
     chosen: dict[str, str | int | None] = {
         "slurm_account": cluster.account,
         "slurm_partition": cluster.cpu_partition or cluster.partition,
         "qos": cluster.qos,
         "nodes": 1,
     }
-    if needs_gpu(rule, pending_jobs):
+    if needs_gpu(rule, pending):
         chosen |= {
             "slurm_partition": cluster.partition,
             "constraint": cluster.constraint,
             "gpu_model": cluster.gpu_model,
-            "cpus_per_gpu": max(cluster.cpus_per_gpu, pending_jobs.threads),
+            "cpus_per_gpu": max(cluster.cpus_per_gpu, pending.threads),
         }
     if rule in RESUMABLE_RULES:
         chosen["slurm_extra"] = f"--signal=URG@{cluster.warning_seconds}"
@@ -57,12 +57,12 @@ def minutes(job: Job, cluster: Cluster, attempt: int = 1) -> int:
 
 
 def megabytes(job: Job, cluster: Cluster, attempt: int) -> int:
-    """Half as much again with each further attempt, in case it was memory that ran out."""
-    data = min(_megabytes_in(job.data), MOST_DATA_MEGABYTES)
-    each = BASE_MEGABYTES + COPIES_OF_WEIGHTS * _megabytes_in(job.weights)
+    """Each retry asks for 50% more, in case the job ran out of memory."""
+    data = min(_largest_folder_megabytes(job.data), MAX_DATA_MEGABYTES)
+    each = BASE_MEGABYTES + COPIES_OF_WEIGHTS * _largest_folder_megabytes(job.weights)
     return math.ceil((data + gpus(job, cluster) * each) * (1 + (attempt - 1) / 2))
 
 
-def _megabytes_in(folders: Iterable[str]) -> float:
+def _largest_folder_megabytes(folders: Iterable[str]) -> float:
     sizes = (sum(file.stat().st_size for file in Path(each).glob("*")) for each in folders)
     return max(sizes, default=0) / 1e6

@@ -1,7 +1,7 @@
-"""Handing the signals that Snakemake gets on to the steps that it has started.
+"""Forwarding the signals that Snakemake receives to the `semibench` steps that it has started.
 
-By default SLURM signals only the first process of a job step, which is a Snakemake. That one would
-ignore the warning, and after SIGTERM wait for a run that does not know that it should stop.
+By default SLURM signals only a job's first process, which is Snakemake. Snakemake would ignore the
+time-limit warning, and after SIGTERM it would wait for a run that was never told to stop.
 """
 
 import os
@@ -22,12 +22,13 @@ POLL_SECONDS = 0.2
 
 def forward_signals(
     stopping: Path | None = None,
-    leave: Callable[[], object] | None = None,
+    clean_up: Callable[[], object] | None = None,
     parent: int | None = None,
 ) -> None:
-    """SIGINT and SIGTERM create the file `stopping`.
+    """Forward signals from a background thread. SIGINT and SIGTERM also create the file `stopping`.
 
-    With `leave`, SIGTERM ends this process once its steps have ended. So does the end of `parent`.
+    If `clean_up` is given, SIGTERM waits for the steps to end, calls it and ends this process.
+    The end of the process `parent` counts as SIGTERM.
     """
     # Snakemake replaces signal handlers later on, but Python reports each signal here all the same.
     received, report = os.pipe()
@@ -46,10 +47,10 @@ def forward_signals(
             if stopping and number in (signal.SIGINT, signal.SIGTERM):
                 with suppress(OSError):
                     stopping.touch()
-            if leave and number == signal.SIGTERM:
+            if clean_up and number == signal.SIGTERM:
                 while _signal_steps(number):
                     time.sleep(POLL_SECONDS)
-                leave()
+                clean_up()
                 # Snakemake itself would stay for as long as its jobs on a cluster take.
                 os._exit(128 + number)
             if number in SIGNALS:
@@ -59,7 +60,7 @@ def forward_signals(
 
 
 def _signal_steps(number: int) -> bool:
-    """Whether there were any. A step tells the processes that it has started by itself."""
+    """Returns whether any step was running. A step signals its own child processes."""
     found = False
     for child in psutil.Process().children():
         with suppress(psutil.Error):

@@ -1,1 +1,1 @@
-"""The work behind the rules that need more than one package. Each is named after its command."""
+"""The workflow steps that combine several packages. Each module is named after its command."""

@@ -1,7 +1,7 @@
-"""Copies of one study's data and runs, for DVC to own.
+"""Copying one study's data and runs to the folders that DVC tracks, and back.
 
-DVC deletes from its outputs whatever its lock file lacks, and uploads all that they hold. So the
-folders that studies share are never its outputs.
+DVC uploads everything in a tracked folder, and deletes from it whatever dvc.lock does not list.
+So it tracks only these copies, never the folders that all studies share.
 """
 
 import os
@@ -15,27 +15,27 @@ from semibench.study import plugins
 from semibench.study.plan import Plan
 from semibench.study.workspace import Workspace
 
+DATA, RUNS = "data/pinned", "results/pinned"
 HIDDEN = shutil.ignore_patterns(".*")
 
 
 def pin_data(plan: Plan, workspace: Workspace) -> None:
-    """The datasets that the report needs, and their splits."""
+    """Copy the datasets that the report needs, and their splits."""
     _link_sources(plan, workspace)
-    pinned = _emptied(_data_folder(plan, workspace))
-    for key, dataset in {
-        plan.runs[k].dataset.key: plan.runs[k].dataset for k in plan.reported
-    }.items():
-        verified_digest(workspace.store(dataset))
-        shutil.copytree(workspace.store(dataset), pinned / "prepared" / key, ignore=HIDDEN)
+    pinned = _emptied(workspace.root / DATA / plan.name)
+    for key in {plan.runs[run].dataset.key for run in plan.reported}:
+        store = workspace.store(plan.datasets[key])
+        verified_digest(store)
+        shutil.copytree(store, pinned / "prepared" / key, ignore=HIDDEN)
         (pinned / "splits" / key).mkdir(parents=True)
         for split in plan.splits(key):
             shutil.copy(workspace.split(split), pinned / "splits" / key)
 
 
 def _link_sources(plan: Plan, workspace: Workspace) -> None:
-    """Links to the user's files that the study reads, through which DVC notices an edit.
+    """Link to the user's files that the study reads, so that DVC notices when one is edited.
 
-    A stage's dependencies are fixed in dvc.yaml, and DVC follows links only to files.
+    dvc.yaml cannot list them, since they differ by study. DVC follows no links to folders.
     """
     folder = _emptied(workspace.results(plan.name) / ".sources")
     plugins.load_planned(plan.plugins)
@@ -50,22 +50,22 @@ def _link_sources(plan: Plan, workspace: Workspace) -> None:
 
 
 def pin_runs(plan: Plan, workspace: Workspace) -> None:
-    pinned = _emptied(_runs_folder(plan, workspace))
+    pinned = _emptied(workspace.root / RUNS / plan.name)
     for key in plan.runs:
         if workspace.run(key).finished:
             shutil.copytree(workspace.run(key).path, pinned / key, ignore=HIDDEN)
 
 
 def restore(plan: Plan, workspace: Workspace) -> int:
-    """Copy back what the workspace lacks, and say how many runs that was. Nothing is replaced."""
-    data = _data_folder(plan, workspace)
+    """Copy back what the workspace lacks, replacing nothing. Returns the number of runs copied."""
+    data = workspace.root / DATA / plan.name
     for key, dataset in plan.datasets.items():
         _copy_if_missing(data / "prepared" / key, workspace.store(dataset))
         for file in map(workspace.split, plan.splits(key)):
             if (pinned := data / "splits" / key / file.name).exists() and not file.exists():
                 with atomic(file) as stream:
                     stream.write(pinned.read_bytes())
-    runs = _runs_folder(plan, workspace)
+    runs = workspace.root / RUNS / plan.name
     return sum(_copy_if_missing(runs / key, workspace.run(key).path) for key in plan.runs)
 
 
@@ -74,14 +74,6 @@ def _copy_if_missing(origin: Path, folder: Path) -> bool:
     if is_missing:
         build_folder(folder, partial(shutil.copytree, origin, dirs_exist_ok=True))
     return is_missing
-
-
-def _data_folder(plan: Plan, workspace: Workspace) -> Path:
-    return workspace.root / "data" / "pinned" / plan.name
-
-
-def _runs_folder(plan: Plan, workspace: Workspace) -> Path:
-    return workspace.root / "results" / "pinned" / plan.name
 
 
 def _emptied(folder: Path) -> Path:

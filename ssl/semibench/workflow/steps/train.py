@@ -22,7 +22,7 @@ SAVING_SECONDS = 200
 
 
 def run_job(plan: Plan, keys: Sequence[str], workspace: Workspace, stop: Interruption) -> int:
-    """Returns the exit status. A run that fails does not stop the others."""
+    """Train the runs, and return the exit status. A run that fails does not stop the others."""
     gpus = usable_gpus() if plan.execution.device != "cpu" else []
     process_group = ProcessGroup.join(bool(gpus))
     wanted = max(plan.gpus.get(key, 1) for key in keys)
@@ -44,9 +44,9 @@ def run_job(plan: Plan, keys: Sequence[str], workspace: Workspace, stop: Interru
             say(f"{key}: done")
         except Stopped as stopped:
             say(f"{key}: {stopped}")
-            if stopped.busy and not stop():  # rather than hold a GPU while it waits
+            if stopped.busy and not stop():  # another job has the run; free this GPU
                 stop.requeue()
-            return _leave(folder, stop, stalled=stopped.stalled and not finished_one)
+            return _exit_status(folder, stop, stalled=stopped.stalled and not finished_one)
         except Exception as error:
             if key in plan.trials and folder.diverged:
                 say(f"{key}: diverged, so tuning will not choose it")
@@ -55,12 +55,12 @@ def run_job(plan: Plan, keys: Sequence[str], workspace: Workspace, stop: Interru
                 traceback.print_exc()
             print(error_line(f"{key}: {folder.failure() or error}"), file=sys.stderr)
             status = 1
-            if process_group.size > 1:  # the others may be in the middle of a step
+            if process_group.size > 1:  # the other processes may be in the middle of a step
                 break
     return status
 
 
-def _leave(folder: RunFolder, stop: Interruption, stalled: bool) -> int:
+def _exit_status(folder: RunFolder, stop: Interruption, stalled: bool) -> int:
     if stop.time_is_up and stalled:
         folder.record_failure(STALLED)
     return stop.leave(stalled)
@@ -72,9 +72,9 @@ def launch_processes(
     stop: Interruption,
     variables: Mapping[str, str] | None = None,
 ) -> int:
-    """Run this command again under torchrun, which hands SIGTERM on to the processes."""
+    """Run this command again under torchrun, which forwards SIGTERM to its processes."""
 
-    def saved() -> list[int | None]:
+    def save_times() -> list[int | None]:
         files = (
             each.result_file if each.finished else each.checkpoint_files[0] for each in folders
         )
@@ -82,15 +82,16 @@ def launch_processes(
 
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command += ["-m", "semibench", *sys.argv[1:]]
     environment = {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(SAVING_SECONDS)} | os.environ
     environment |= variables or {}
-    before = saved()
-    with subprocess.Popen(
-        [*command, "-m", "semibench", *sys.argv[1:]], env=environment
-    ) as process_group:
+    before = save_times()
+    with subprocess.Popen(command, env=environment) as torchrun:
         while not stop():
             with suppress(subprocess.TimeoutExpired):
-                return process_group.wait(timeout=0.5)
-        process_group.terminate()
+                return torchrun.wait(timeout=0.5)
+        torchrun.terminate()
     unfinished = next((each for each in folders if not each.finished), folders[-1])
-    return _leave(unfinished, stop, stalled=saved() == before and not unfinished.in_training)
+    return _exit_status(
+        unfinished, stop, stalled=save_times() == before and not unfinished.in_training
+    )

@@ -1,4 +1,4 @@
-"""Running a plan's back-translation with its models."""
+"""Back-translating a dataset's training texts, whole or one shard at a time."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -28,7 +28,7 @@ def translate(
     share: tuple[int, int] | None = None,
     should_stop: Callable[[], bool] | None = None,
 ) -> None:
-    """Do one share, given as its number and their count. Or do all that is left, and join them."""
+    """Translate the shard `share`: (index, count). Without one, finish and join all shards."""
     blocks = Blocks(spec, workspace.store(spec.dataset), workspace.derived(spec))
     with ExitStack() as held:
 

@@ -1,4 +1,4 @@
-"""What `plan`, `status` and `rank` show."""
+"""What `plan`, `status` and `rank` print."""
 
 import itertools
 import shlex
@@ -11,7 +11,7 @@ from semibench.cli.terminal import MOST_TASKS_SHOWN, console, show_table
 from semibench.study.plan import Plan, task_title
 from semibench.study.status import RunState
 
-MOST_RUNS_PER_CAUSE = 3
+MAX_RUNS_PER_CAUSE = 3
 RANK_COLUMNS = {
     "friedman_rank": ".2f",
     "final_rank": "g",
@@ -42,7 +42,10 @@ def show_plan(plan: Plan, states: Mapping[str, RunState]) -> None:
     )
     if parents := states.keys() - plan.reported:
         steps = sum(states[key].steps for key in parents)
-        console.print(f"{len(parents):,} of them ({steps:,} steps) only prepare for others.")
+        console.print(
+            f"{len(parents):,} of them ({steps:,} steps) are pretraining, tuning trials or earlier "
+            "generations, which other runs need."
+        )
     _show_cost(left)
 
 
@@ -59,7 +62,8 @@ def _show_cost(left: Sequence[RunState]) -> None:
         )
     if untimed := [run.steps for run in left if run.seconds_left is None]:
         console.print(
-            f"No run like {len(untimed):,} of them ({sum(untimed):,} steps) has been timed."
+            f"{len(untimed):,} runs ({sum(untimed):,} steps) have no time estimate, because no "
+            "similar run of this study has finished yet."
         )
 
 
@@ -71,11 +75,7 @@ def show_status(states: Sequence[RunState], command: Sequence[str]) -> None:
     if running:
         console.print("\nRunning", style="bold")
     for run in running:
-        left = (
-            ""
-            if run.seconds_left is None
-            else f", {timedelta(seconds=round(run.seconds_left))} left"
-        )
+        left = f", {timedelta(seconds=round(run.seconds_left))} left" if run.seconds_left else ""
         console.print(
             f"{run.run}: step {run.step:,} of {run.steps:,}{left}, {run.cause}", soft_wrap=True
         )
@@ -87,14 +87,14 @@ def show_status(states: Sequence[RunState], command: Sequence[str]) -> None:
             causes[run.cause].append(run)
     for cause, runs in causes.items():
         console.print(f"\nFailed: {cause}", style="bold", soft_wrap=True)
-        for run in runs[:MOST_RUNS_PER_CAUSE]:
+        for run in runs[:MAX_RUNS_PER_CAUSE]:
             console.print(run.run + (f"\n  log: {run.log}" if run.log else ""), soft_wrap=True)
-        if rest := runs[MOST_RUNS_PER_CAUSE:]:
+        if rest := runs[MAX_RUNS_PER_CAUSE:]:
             console.print(f"and {len(rest):,} more; --json lists them all")
     if causes:
         first = next(iter(causes.values()))[0].run
         again = shlex.join([*command, "--run", first])
-        console.print(f"\nTo train one again, or without --run all: {again}", soft_wrap=True)
+        console.print(f"\nTo retry one run (omit --run to retry all): {again}", soft_wrap=True)
     console.print()
     _show_cost([run for run in states if run.status != "done"])
 
