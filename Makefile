@@ -8,14 +8,17 @@ fits = $(shell $(1) -c 'import sys; sys.exit(sys.version_info < ($(subst .,$(COM
 COMMA := ,
 REFUSE = $(error semibench needs Python $(VERSION) or later, which $(PYTHON) is not; install it, or \
 	name it with `make PYTHON=/path/to/python`)
+# The tests start Python dozens of times, and each start would compile semibench again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all test-cluster lint benchmark oracle peer gpu-kit pins digests
 
 demo: $(INSTALLED)
 	$(BIN)/semibench run quickstart
 
+# With work stealing, neighbouring tests share a worker and its fixtures, and no worker ends up idle.
 test: $(INSTALLED)
-	$(BIN)/python -m pytest --numprocesses=logical --maxprocesses=4
+	$(BIN)/python -m pytest --numprocesses=logical --maxprocesses=4 --dist=worksteal
 
 # Also the tests that need huggingface.co, Chromium or a server of their own.
 test-all: $(INSTALLED)
