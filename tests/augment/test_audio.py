@@ -7,10 +7,10 @@ import soundfile
 import torch
 
 from helpers import trainer_for
-from semibench.augment import waves
+from semibench.augment import audio_effects
 from semibench.augment.audio import EFFECTS, random_crop, random_effect
+from semibench.augment.audio_effects import Clips
 from semibench.augment.views import SECOND_WEAK, STRONG, WEAK
-from semibench.augment.waves import Clips
 from semibench.common.randomness import Randomness
 
 RATE = 16000
@@ -28,27 +28,32 @@ def frequencies(clips):
 
 
 def test_gain_sets_each_peak_and_clips():
-    louder = waves.gain(tones([400, 400, 400, 0], [800] * 4), np.array([-4.0, 0.0, 3.0, 0.0]))
+    louder = audio_effects.gain(
+        tones([400, 400, 400, 0], [800] * 4), np.array([-4.0, 0.0, 3.0, 0.0])
+    )
     assert louder.samples.abs().amax(1).tolist() == pytest.approx([10**-0.2, 1, 1, 0], abs=1e-5)
     assert (louder.samples[2] == 1).float().mean() > 0.2
 
 
 def test_speed_scales_pitch_and_duration():
     factors = np.array([0.5, 1.0, 1.37, 2.0])
-    changed = waves.speed(tones([440] * 4, [8000, 6000, 8000, 7000]), factors)
+    changed = audio_effects.speed(tones([440] * 4, [8000, 6000, 8000, 7000]), factors)
     assert changed.lengths.tolist() == [16000, 6000, 5840, 3500]
     expected = tones(440 * factors, changed.lengths)
     assert (changed.samples - expected.samples)[:, 20:3400].abs().max() < 0.01
 
 
 def test_speeding_up_does_not_alias():
-    assert waves.speed(tones([7000], [8000]), np.array([2.0])).samples[:, 20:-20].abs().max() < 0.01
+    assert (
+        audio_effects.speed(tones([7000], [8000]), np.array([2.0])).samples[:, 20:-20].abs().max()
+        < 0.01
+    )
 
 
 def test_pitch_moves_in_semitones_and_keeps_the_duration():
     semitones = np.array([-2, 0, 0.7, 2])
     clips = tones([440] * 4, [16000, 9000, 12000, 16000])
-    shifted = waves.pitch(clips, semitones)
+    shifted = audio_effects.pitch(clips, semitones)
     assert frequencies(shifted) == pytest.approx(440 * 2 ** (semitones / 12), abs=1)
     assert (shifted.lengths == clips.lengths).all()
     assert (shifted.samples[1] - clips.samples[1]).abs().max() < 0.01
@@ -62,7 +67,7 @@ def test_reverb_equals_sox(tmp_path):
     # SoX's defaults, but for the stereo depth, which would give a second channel.
     command = ["sox", "dry.wav", "wet.wav", "reverb", "-w", "50", "50", "100", "0"]
     subprocess.run(command, cwd=tmp_path, check=True)
-    wet = waves.reverb(Clips(torch.from_numpy(noise)[None], np.array([RATE])))
+    wet = audio_effects.reverb(Clips(torch.from_numpy(noise)[None], np.array([RATE])))
     assert np.abs(wet.samples[0].numpy() - soundfile.read(tmp_path / "wet.wav")[0]).max() < 1e-3
 
 

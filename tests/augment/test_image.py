@@ -4,7 +4,7 @@ import torch
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 from torchvision.transforms import RandomResizedCrop
 
-from semibench.augment import framing, pixels
+from semibench.augment import crops, image_operations
 from semibench.augment import image as augment
 from semibench.study.settings.augmentation import ImageSettings
 
@@ -87,38 +87,36 @@ def test_cutout_equals_pillow(channels):
 def test_weak_views_are_all_the_crops_and_flips_of_the_reflected_image():
     image = torch.arange(64, dtype=torch.uint8).view(1, 1, 8, 8)
     padded = np.pad(image[0, 0], 2, mode="reflect")
-    crops = [padded[y : y + 8, x : x + 8] for y in range(5) for x in range(5)]
+    every_crop = [padded[y : y + 8, x : x + 8] for y in range(5) for x in range(5)]
 
     def seen(**settings):
-        views = framing.shift_and_flip(
+        views = crops.shift_and_flip(
             image.expand(2000, -1, -1, -1),
             ImageSettings(shift=0.25, **settings),
             np.random.default_rng(0),
         )
         return {view.numpy().tobytes() for view in views}
 
-    assert seen(horizontal_flip=False) == {crop.tobytes() for crop in crops}
-    assert seen() == {crop[:, ::x].tobytes() for crop in crops for x in (1, -1)}
+    assert seen(horizontal_flip=False) == {crop.tobytes() for crop in every_crop}
+    assert seen() == {crop[:, ::x].tobytes() for crop in every_crop for x in (1, -1)}
     assert len(seen(vertical_flip=True)) == 100
 
 
 def test_black_borders_and_crops_are_those_of_the_padded_image():
     image = torch.arange(1, 65, dtype=torch.uint8).view(1, 1, 8, 8)
     settings = ImageSettings(shift=0.125, border="black", crop=0.75, horizontal_flip=False)
-    views = framing.shift_and_flip(
-        image.expand(999, -1, -1, -1), settings, np.random.default_rng(0)
-    )
+    views = crops.shift_and_flip(image.expand(999, -1, -1, -1), settings, np.random.default_rng(0))
     padded = np.pad(image[0, 0], 1)
-    crops = {padded[y : y + 6, x : x + 6].tobytes() for y in range(5) for x in range(5)}
-    assert {view.numpy().tobytes() for view in views} == crops
-    assert framing.centre_crop(image, settings).equal(image[..., 1:7, 1:7])
+    every_crop = {padded[y : y + 6, x : x + 6].tobytes() for y in range(5) for x in range(5)}
+    assert {view.numpy().tobytes() for view in views} == every_crop
+    assert crops.centre_crop(image, settings).equal(image[..., 1:7, 1:7])
 
 
 def test_resized_crops_have_torchvisions_areas_aspects_and_places():
     ramp = torch.arange(0, 256, 2, dtype=torch.uint8).expand(128, -1)
     images = torch.stack([ramp, ramp.T, ramp]).expand(1500, -1, -1, -1)
     settings = ImageSettings(crop=0.25, smallest_area=0.08)
-    views = framing.resized_crop(images, settings, np.random.default_rng(0)).float() / 256
+    views = crops.resized_crop(images, settings, np.random.default_rng(0)).float() / 256
     across, down = views[:, 0, 0], views[:, 1, :, 0]
     assert (across[:, 0] > across[:, -1]).float().mean() == pytest.approx(0.5, abs=0.05)
     width, height = ((each[:, -1] - each[:, 0]).abs() * 32 / 31 for each in (across, down))
@@ -159,5 +157,5 @@ def test_operations_leave_their_input_alone():
     original = images.clone()
     for apply, low, high in augment.OPERATIONS.values():
         apply(images, np.full(len(images), (low + 2 * high) / 3))
-    pixels.fill_boxes(images, np.ones((4, len(images)), dtype=np.int64), (1, 2, 3))
+    image_operations.fill_boxes(images, np.ones((4, len(images)), dtype=np.int64), (1, 2, 3))
     assert images.equal(original)

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from helpers import outcome_of, trained, trainer_for
 from semibench.common.files import any_lock
-from semibench.models import packing
+from semibench.models import packed_texts
 from semibench.models.audio_convolutions import speed_up_convolutions
-from semibench.models.convolutions import to_channels_last
+from semibench.models.channels_last import to_channels_last
 from semibench.models.dropout import QuickDropout, dropout
 from semibench.study.workspace import Workspace
 
@@ -36,13 +36,13 @@ def assert_same_results(models, functions):
     torch.testing.assert_close(*found, atol=2e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("kind", packing.BERT_LIKE)
+@pytest.mark.parametrize("kind", packed_texts.BERT_LIKE)
 def test_packed_texts_give_what_padded_ones_do(kind):
     plain = transformers.AutoModel.from_config(
         transformers.AutoConfig.for_model(kind, **SIZE)
     ).eval()
     packed = copy.deepcopy(plain)
-    packed.set_attn_implementation(packing.ATTENTION)
+    packed.set_attn_implementation(packed_texts.ATTENTION)
     tokens, mask = (
         torch.randint(3, 30, (4, 9)),
         torch.arange(9) < torch.tensor([[9], [1], [4], [7]]),
@@ -53,7 +53,7 @@ def test_packed_texts_give_what_padded_ones_do(kind):
         return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
     def end_to_end():
-        return packing.packed_means(packed, packed.get_input_embeddings()(tokens), mask)
+        return packed_texts.packed_means(packed, packed.get_input_embeddings()(tokens), mask)
 
     assert_same_results([plain, packed], [padded, end_to_end])
 

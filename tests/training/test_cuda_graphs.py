@@ -13,7 +13,7 @@ from semibench.augment.views import LABELLED
 from semibench.common.errors import UserError
 from semibench.study.workspace import Workspace
 from semibench.training import cuda_graph_capture, run
-from semibench.training.cuda_graphs import PLAIN_PASSES, replaying
+from semibench.training.cuda_graphs import EAGER_PASSES, replaying
 from semibench.training.fast_paths import FastPaths
 
 GRAPHS = "execution.cuda_graphs=true"
@@ -61,7 +61,7 @@ def test_each_pass_of_a_step_has_its_own_recording(
     assert paths_of(write_study("wrn", algorithms=algorithm)) == ("cuda_graphs",)
     assert len({pool for pool, _ in graphs}) == passes
     # Of the eight steps, and once for the check.
-    assert [len(shapes) for _, shapes in graphs] == passes * [8 - PLAIN_PASSES + 1]
+    assert [len(shapes) for _, shapes in graphs] == passes * [8 - EAGER_PASSES + 1]
 
 
 def test_each_width_of_text_has_its_own_recording(graphs, paths_of, write_study):
@@ -125,7 +125,7 @@ def test_nothing_is_recorded_on_a_card_that_is_half_full(
 
 
 @pytest.mark.parametrize("how", ["create_graph", "retain_graph"])
-@pytest.mark.parametrize("first_step", [0, PLAIN_PASSES + 1])
+@pytest.mark.parametrize("first_step", [0, EAGER_PASSES + 1])
 def test_a_graph_is_never_differentiated_twice(how, first_step, graphs, write_study, workspace):
     trainer, paths = (
         trainer_for(write_study("wrn", algorithms="supervised"), workspace),

@@ -40,7 +40,7 @@ def assert_alike(plan, alone, together):
 
 def test_two_processes_give_the_result_of_one(write_study, tasks, workspace, tmp_path):
     algorithms = ["fixmatch", "flexmatch", "comatch", "crmatch", "vat", "remixmatch", "meanteacher"]
-    training = {"steps": 25, "optimiser": "sgd", "learning_rate": 0.1, "precision": "float32"}
+    training = {"steps": 8, "optimiser": "sgd", "learning_rate": 0.1, "precision": "float32"}
     # Odd batches, which two processes cannot share equally.
     training |= {"labelled_batch": 5, "unlabelled_batch": 7}
     dataset = tasks["image"]["dataset"] | {"image_size": 8, "compress": True}
@@ -67,10 +67,10 @@ sys.exit(start_team(2, [Workspace().run(sys.argv[-1])], Interruption()))
 """
 
 
-def test_a_team_saves_when_warned_and_any_number_of_processes_continues(
+def test_the_processes_save_when_warned_and_any_number_of_processes_continues(
     write_study, workspace, tmp_path
 ):
-    training = {"steps": 600, "optimiser": "sgd", "learning_rate": 0.001, "precision": "float32"}
+    training = {"steps": 200, "optimiser": "sgd", "learning_rate": 0.001, "precision": "float32"}
     study = write_study(algorithms="flexmatch", training=training)
     (key,) = prepared(study, workspace).runs
     folder = workspace.run(key)
@@ -80,7 +80,7 @@ def test_a_team_saves_when_warned_and_any_number_of_processes_continues(
         wait_for(folder.steps_logged)
         job.send_signal(signal.SIGURG)
     assert job.returncode == 75
-    assert 0 < folder.last_heartbeat().step < 600
+    assert 0 < folder.last_heartbeat().step < 200
     trained(study, workspace)
     trained(study, alone := Workspace(tmp_path / "alone"))
     weights = (

@@ -13,7 +13,7 @@ from helpers import ALGORITHMS, REGISTRY, prepared
 from models.test_seq2seq_sampling import assert_rows_are_sampled_plainly
 from semibench import SemiSupervisedClassifier
 from semibench.common.errors import Stopped
-from semibench.models.encoder import Stack
+from semibench.models.encoder import SequentialEncoder
 from semibench.study.workspace import Workspace
 from semibench.training.run import train
 
@@ -116,8 +116,8 @@ def capturing():
 
 
 FAULTS = {
-    "does not give the plain pass's output": lambda x: x + capturing(),
-    "does not give the plain pass's gradient": lambda x: x + capturing() * (x - x.detach()),
+    "does not give the eager pass's output": lambda x: x + capturing(),
+    "does not give the eager pass's gradient": lambda x: x + capturing() * (x - x.detach()),
     "draws random numbers on the host": lambda x: x * (1 + np.random.rand()),
     "synchronizing": lambda x: x * bool(x.isfinite().all()),
     # CUDA itself aborts this capture.
@@ -131,9 +131,9 @@ def test_a_run_whose_graph_fails_ends_as_the_plain_one(reason, run, monkeypatch,
         features = torch.nn.functional.dropout(forward(encoder, embedded), 0.1, encoder.training)
         return FAULTS[reason](features)
 
-    forward = Stack.forward
+    forward = SequentialEncoder.forward
     with monkeypatch.context() as patch:
-        patch.setattr(Stack, "forward", faulty)
+        patch.setattr(SequentialEncoder, "forward", faulty)
         failed, plain = run("wrn", "fixmatch"), run("wrn", "fixmatch", PLAIN)
     (warning,) = (x for x in capsys.readouterr().err.splitlines() if "without CUDA graphs" in x)
     assert reason in warning

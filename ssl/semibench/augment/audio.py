@@ -5,26 +5,28 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
-from semibench.augment import waves
+from semibench.augment import audio_effects
+from semibench.augment.audio_effects import Clips
 from semibench.augment.views import View, Views
-from semibench.augment.waves import Clips
 from semibench.common.randomness import Randomness
 from semibench.data.batches import Inputs, Sequences, length_mask, pad_to, send
 from semibench.data.store import FULL_SCALE, SAMPLE_RATE, Rows, Store
 from semibench.study.settings.augmentation import AudioEffect, AudioSettings
 
-FASTEST = 2
+MAX_SPEED = 2
 
 EFFECTS: dict[AudioEffect, Callable[[Clips, np.random.Generator, int], Clips]] = {
-    "gain": lambda clips, draw, n: waves.gain(clips, np.trunc(draw.uniform(-5, 5, n))),
-    "pitch": lambda clips, draw, n: waves.pitch(clips, draw.uniform(-2, 2, n)),
-    "speed": lambda clips, draw, n: waves.speed(clips, draw.uniform(1 / FASTEST, FASTEST, n)),
-    "reverb": lambda clips, draw, n: waves.reverb(clips),
+    "gain": lambda clips, draw, n: audio_effects.gain(clips, np.trunc(draw.uniform(-5, 5, n))),
+    "pitch": lambda clips, draw, n: audio_effects.pitch(clips, draw.uniform(-2, 2, n)),
+    "speed": lambda clips, draw, n: audio_effects.speed(
+        clips, draw.uniform(1 / MAX_SPEED, MAX_SPEED, n)
+    ),
+    "reverb": lambda clips, draw, n: audio_effects.reverb(clips),
 }
 
 
 class AudioViews(Views):
-    """Every view has the task's length: wav2vec 2.0's features depend on the padding."""
+    """Every view is `seconds` long, because wav2vec 2.0's features depend on the padding."""
 
     strong_view = "audio effects"
 
@@ -32,7 +34,7 @@ class AudioViews(Views):
         self._clips = Sequences(store.inputs, device)
         self._settings = settings
         self._width = round(settings.seconds * SAMPLE_RATE)
-        self.values_per_row = self._width * FASTEST**settings.effects_per_view
+        self.values_per_row = self._width * MAX_SPEED**settings.effects_per_view
 
     def plain(self, rows: Rows) -> Inputs:
         return self._inputs(self._take(rows, self._width, 0))
@@ -42,7 +44,7 @@ class AudioViews(Views):
         effects = view.changes(self._settings.effects_per_view)
         # Read no more of a long clip than the effects could bring into the final crop.
         lengths = self._clips.lengths[rows]
-        width = min(self._width * FASTEST**effects, int(lengths.max()))
+        width = min(self._width * MAX_SPEED**effects, int(lengths.max()))
         clips = self._take(rows, width, _random_starts(lengths, width, generator))
         for _ in range(effects):
             clips = random_effect(clips, self._settings.effects, generator)
@@ -74,7 +76,7 @@ def random_crop(clips: Clips, width: int, generator: np.random.Generator) -> Cli
 def random_effect(
     clips: Clips, names: Sequence[AudioEffect], generator: np.random.Generator
 ) -> Clips:
-    """Give each clip one effect. Those that share one go together."""
+    """Give each clip one effect. Clips with the same effect are processed as one batch."""
     device = clips.samples.device
     choices = generator.integers(len(names), size=len(clips.lengths))
     groups = []

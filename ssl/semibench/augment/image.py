@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from semibench.augment import pixels
-from semibench.augment.framing import centre_crop, resized_crop, shift_and_flip
+from semibench.augment import image_operations as ops
+from semibench.augment.crops import centre_crop, resized_crop, shift_and_flip
 from semibench.augment.views import View, Views
 from semibench.common.errors import UserError
 from semibench.common.randomness import Randomness
@@ -27,26 +27,26 @@ Take = Callable[[Rows], Tensor]
 
 
 class Operation(NamedTuple):
-    apply: Callable[[Tensor, pixels.Magnitudes], Tensor]
+    apply: Callable[[Tensor, ops.Magnitudes], Tensor]
     low: float = 0
     high: float = 0
 
 
 OPERATIONS: dict[ImageOperation, Operation] = {
     "identity": Operation(lambda images, _: images),
-    "autocontrast": Operation(lambda images, _: pixels.autocontrast(images)),
-    "equalize": Operation(lambda images, _: pixels.equalize(images)),
-    "posterize": Operation(pixels.posterize, 4, 8),
-    "solarize": Operation(pixels.solarize, 0, 256),
-    "brightness": Operation(pixels.brightness, 0.05, 0.95),
-    "color": Operation(pixels.color, 0.05, 0.95),
-    "contrast": Operation(pixels.contrast, 0.05, 0.95),
-    "sharpness": Operation(pixels.sharpness, 0.05, 0.95),
-    "rotate": Operation(pixels.rotate, -30, 30),
-    "shear_x": Operation(pixels.shear_x, -0.3, 0.3),
-    "shear_y": Operation(pixels.shear_y, -0.3, 0.3),
-    "translate_x": Operation(pixels.translate_x, -0.3, 0.3),
-    "translate_y": Operation(pixels.translate_y, -0.3, 0.3),
+    "autocontrast": Operation(lambda images, _: ops.autocontrast(images)),
+    "equalize": Operation(lambda images, _: ops.equalize(images)),
+    "posterize": Operation(ops.posterize, 4, 8),
+    "solarize": Operation(ops.solarize, 0, 256),
+    "brightness": Operation(ops.brightness, 0.05, 0.95),
+    "color": Operation(ops.color, 0.05, 0.95),
+    "contrast": Operation(ops.contrast, 0.05, 0.95),
+    "sharpness": Operation(ops.sharpness, 0.05, 0.95),
+    "rotate": Operation(ops.rotate, -30, 30),
+    "shear_x": Operation(ops.shear_x, -0.3, 0.3),
+    "shear_y": Operation(ops.shear_y, -0.3, 0.3),
+    "translate_x": Operation(ops.translate_x, -0.3, 0.3),
+    "translate_y": Operation(ops.translate_y, -0.3, 0.3),
 }
 
 
@@ -82,11 +82,11 @@ class ImageViews(Views):
 
     def augmented(self, rows: Rows, view: View, randomness: Randomness) -> Inputs:
         generator, settings = view.generator(randomness), self._settings
-        stretches = view.strength != "weak" and settings.smallest_area < 1
-        frame = resized_crop if stretches else shift_and_flip
+        is_resized = view.strength != "weak" and settings.smallest_area < 1
+        crop = resized_crop if is_resized else shift_and_flip
         images = self._whole(rows)
         if not settings.whiten:
-            images = frame(images, settings, generator)
+            images = crop(images, settings, generator)
         for _ in range(view.changes(settings.operations_per_view)):
             images = random_operation(images, settings.operations, generator)
         if view.strength != "weak" and settings.cutout:
@@ -121,14 +121,14 @@ def _standardiser(
 
 
 def all_turns(images: Tensor) -> Tensor:
-    """[4, B, C, H, W]: square images turned anticlockwise by 0°, 90°, 180° and 270°."""
+    """[4, B, C, H, W]: square images rotated anticlockwise by 0°, 90°, 180° and 270°."""
     return torch.stack([images.rot90(turns, (2, 3)) for turns in range(4)])
 
 
 def random_operation(
     images: Tensor, names: Sequence[ImageOperation], generator: np.random.Generator
 ) -> Tensor:
-    """Give each image one operation at a uniform magnitude. Those that share one go together."""
+    """Give each image one operation at a uniform magnitude, with one batch per operation."""
     choices = generator.integers(len(names), size=len(images))
     order = np.argsort(choices, kind="stable")
     counts = np.bincount(choices, minlength=len(names))
@@ -148,7 +148,7 @@ def cutout(images: Tensor, largest_share: float, generator: np.random.Generator)
     centres = generator.uniform(0, [[width], [height]], (2, count))
     corners = np.maximum(0, centres - sides / 2).astype(np.int64)
     boxes = np.concatenate([corners, corners + sides.astype(np.int64)])
-    return pixels.fill_boxes(images, boxes, CUTOUT_COLOUR)
+    return ops.fill_boxes(images, boxes, CUTOUT_COLOUR)
 
 
 def erase(images: Tensor, share: float, generator: np.random.Generator) -> Tensor:
@@ -156,4 +156,4 @@ def erase(images: Tensor, share: float, generator: np.random.Generator) -> Tenso
     count, _, height, width = images.shape
     side = round(share * width)
     corners = generator.integers(0, [[width], [height]], (2, count)) - side // 2
-    return pixels.fill_boxes(images, np.concatenate([corners, corners + side - 1]), CUTOUT_COLOUR)
+    return ops.fill_boxes(images, np.concatenate([corners, corners + side - 1]), CUTOUT_COLOUR)

@@ -20,8 +20,8 @@ TEXTS_PER_CALL = 4096
 @runtime_checkable
 class Tokenizer(Protocol):
     mask_id: int
-    # The tokens that frame a text, such as [CLS] and [SEP].
-    frame_ids: Sequence[int]
+    # The tokens that are added to every text, such as [CLS] and [SEP].
+    special_ids: Sequence[int]
 
     def __call__(self, texts: list[str], max_tokens: int) -> list[list[int]]: ...
 
@@ -37,11 +37,11 @@ class TextViews(Views):
         self._translations = len(store.back_translations)
         self._examples = len(self._tokens.lengths) // len(columns)
         self._settings = settings
-        # On a GPU each new width costs a plan for attention and a recording, and padding is cheap.
+        # On a GPU, padding is cheap, but each new width needs an attention plan and a CUDA graph.
         self._rounds_widths = device.type != "cpu"
         self._longest = int(self._tokens.lengths.max())
         self._mask_id = tokenizer.mask_id
-        self._frame_ids = send(np.array(tokenizer.frame_ids, dtype=np.int64), device)
+        self._special_ids = send(np.array(tokenizer.special_ids, dtype=np.int64), device)
         self.strong_view = "back-translation" if self._translations else "token noise"
 
     def plain(self, rows: Rows) -> Inputs:
@@ -70,7 +70,7 @@ class TextViews(Views):
         tokens, real = texts.values, texts.mask
         assert real is not None
         draws = send(generator.random((2, *tokens.shape), dtype=np.float32), tokens.device)
-        words = real & (tokens[..., None] != self._frame_ids).all(2)
+        words = real & (tokens[..., None] != self._special_ids).all(2)
         deleted = words & (draws[0] < level * self._settings.delete)
         # A text keeps its words if it would lose them all.
         kept = real & ~(deleted & (deleted != words).any(1, keepdim=True))

@@ -1,4 +1,4 @@
-"""The one interface to every modality's examples."""
+"""Views, which are augmented versions of a batch, and the interface that gives them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class View:
     strength: Strength = "weak"
     # Views that differ only in this are independent draws of the same kind.
     draw: int = 0
-    # Images only: B further unlabelled examples, then those turned by 90°, 180° and 270°.
+    # Images only: B further unlabelled examples, then those rotated by 90°, 180° and 270°.
     turned: bool = False
 
     def changes(self, when_strong: int) -> int:
@@ -47,7 +47,7 @@ TURNED = View(turned=True)
 class Views(ABC):
     # What a strong view is, for the run's record.
     strong_view: str
-    # How many values augmenting a row handles, if it pays to augment many batches together.
+    # The size of a row during augmentation. If it is set, a GPU augments several batches at once.
     values_per_row: int | None = None
 
     @abstractmethod
@@ -58,20 +58,20 @@ class Views(ABC):
     def augmented(self, rows: Rows, view: View, randomness: Randomness) -> Inputs: ...
 
     def lengths(self, rows: Rows) -> Rows:
-        """Where rows differ in length, a batch is padded to its longest."""
+        """The length of each row, or zeros if batches need no padding."""
         return np.zeros_like(rows)
 
     def in_batches(
         self, rows: Rows, size: int, compute: Callable[[Rows], Tensor], may_pad: bool = True
     ) -> Tensor:
-        """`compute` for all rows, in the batches that waste least on padding."""
+        """Apply `compute` to batches of similar length. Results are in the order of `rows`."""
         lengths = self.lengths(rows)
         # The longest first: a lack of memory shows at once, and later batches fit in what is freed.
         order = np.argsort(-lengths, kind="stable")
-        runs = np.split(order, [] if may_pad else 1 + np.flatnonzero(np.diff(lengths[order])))
+        groups = np.split(order, [] if may_pad else 1 + np.flatnonzero(np.diff(lengths[order])))
         results = None
-        for batch in (run[at : at + size] for run in runs for at in range(0, len(run), size)):
-            # Copied at once, because it may be a view that keeps all of a batch's states alive.
+        for batch in (x[at : at + size] for x in groups for at in range(0, len(x), size)):
+            # Copied at once, because a slice would keep all of the batch's activations in memory.
             found = compute(rows[batch])
             if results is None:
                 results = found.new_empty(len(rows), *found.shape[1:])

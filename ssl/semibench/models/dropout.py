@@ -1,4 +1,4 @@
-"""Dropout for a CPU, where PyTorch's spends a sixth of a transformer's step on drawing masks."""
+"""Dropout with cheaper random masks for a CPU, where it shortens training on long texts."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,7 +25,7 @@ def has_dropout(module: nn.Module) -> bool:
 
 
 class QuickDropout(TorchFunctionMode):
-    """Within it, every model's dropout is ours, that of its attention weights included."""
+    """Within it, every call of `F.dropout` by any model goes to `dropout` above."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

@@ -21,7 +21,7 @@ class Encoder(nn.Module, ABC):
     map_area: int = 1
 
     def embed(self, inputs: Inputs) -> Inputs:
-        """The continuous form of stored values, in which inputs can be perturbed or mixed."""
+        """Turn stored values, such as pixels or tokens, into floats that VAT or MixUp can alter."""
         return inputs
 
     @abstractmethod
@@ -34,7 +34,7 @@ class Encoder(nn.Module, ABC):
     def replayable(self) -> list[nn.Module]:
         """The modules that may run as CUDA graphs, which repeat their kernels without Python.
 
-        Each must give one tensor, and decide nothing on the host that could change between passes.
+        Each must return one tensor, and launch the same kernels whatever values its input has.
         """
         return []
 
@@ -51,7 +51,7 @@ def pooled(outputs: Tensor) -> Tensor:
 
 
 class ImageEncoder(Encoder):
-    """An encoder of images, which it brings to its own size, and standardises if they are uint8."""
+    """Resizes images to the backbone's size, and standardises them if they are uint8."""
 
     mean: Tensor
     std: Tensor
@@ -77,14 +77,17 @@ class ImageEncoder(Encoder):
         return Inputs(images)
 
 
-class Stack(ImageEncoder):
-    """An image encoder that is a plain sequence of layers."""
+class SequentialEncoder(ImageEncoder):
+    """A plain sequence of layers, on images or on feature vectors."""
 
     def __init__(self, layers: Sequence[nn.Module], width: int, map_area: int = 1) -> None:
         super().__init__(mean=[0.5], std=[0.5], size=None)
         self.stack = nn.Sequential(*layers)
         self.map_area = map_area
         self.width = width
+
+    def embed(self, inputs: Inputs) -> Inputs:
+        return inputs if inputs.values.ndim == 2 else super().embed(inputs)
 
     def forward(self, embedded: Inputs) -> Tensor:
         features: Tensor = self.stack(embedded.values)

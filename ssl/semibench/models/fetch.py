@@ -14,8 +14,9 @@ from semibench.study.catalogue import pinned_revision
 from semibench.study.settings.backbone import Weights
 from semibench.study.workspace import Workspace
 
+# Configurations and tokenizers.
 DESCRIPTIONS = ("*.json", "*.txt", "*.model", "*.spm")
-# By preference. The libraries read `.bin` files as tensors only, never as code.
+# In order of preference. The libraries read `.bin` files as tensors only, never as code.
 TENSORS = ("model*.safetensors", "pytorch_model*.bin")
 
 
@@ -48,7 +49,7 @@ def cached_weights(weights: Weights) -> Path:
 
 
 def _copy_repository(weights: Weights, folder: Path) -> None:
-    """Through the Hub's cache, which serves offline too."""
+    """Copy from the Hub's cache, so that a model that is already there needs no network."""
     snapshot = _snapshot(weights)
     tensors = next(each for each in TENSORS if any(snapshot.glob(each)))
     for file in (file for each in (tensors, *DESCRIPTIONS) for file in snapshot.glob(each)):

@@ -1,4 +1,4 @@
-"""A backbone with its classifier, and the building of both."""
+"""A backbone with its classifier, and the functions that build each from its settings."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from semibench.data.batches import Inputs
 from semibench.data.store import Manifest
 from semibench.models.encoder import Encoder, pooled
 from semibench.models.shake_shake import shake_shake
-from semibench.models.small import convnet, perceptron
+from semibench.models.small_networks import convnet, perceptron
 from semibench.models.wide_resnet import wide_resnet
 from semibench.study import plugins
 from semibench.study.settings import backbone

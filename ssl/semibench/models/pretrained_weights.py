@@ -1,4 +1,4 @@
-"""Strictness about pretrained weights, and reading a bare PyTorch checkpoint as tensors alone."""
+"""Checking that pretrained weights fit a model, and reading a checkpoint without running code."""
 
 import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -54,8 +54,8 @@ def load_strictly(
     module.load_state_dict(tensors, strict=False)
 
 
-class _Inert:
-    """Stands in for whatever else a checkpoint holds, such as its training arguments."""
+class _Placeholder:
+    """Replaces each object in a checkpoint that is not a tensor, such as training arguments."""
 
     def __init__(self, *_: object) -> None:
         pass
@@ -64,19 +64,19 @@ class _Inert:
         pass
 
 
-def _stand_in(name: str) -> Callable[..., object]:
+def _placeholder(name: str) -> Callable[..., object]:
     # PyTorch fills only real dictionaries.
-    return (lambda *_: {}) if name.endswith("dict") else type("Inert", (_Inert,), {})
+    return (lambda *_: {}) if name.endswith("dict") else type("Placeholder", (_Placeholder,), {})
 
 
 def read_checkpoint(file: Path) -> dict[str, Tensor]:
     """The weights of a `.pth` file, from under its key `model` if it has one."""
     try:
-        foreign = ["argparse.Namespace"]
-        if zipfile.is_zipfile(file):  # files from before PyTorch 1.6 cannot be surveyed
-            foreign = torch.serialization.get_unsafe_globals_in_checkpoint(file)
-        stand_ins: list[Any] = [(_stand_in(name), name) for name in foreign]
-        with torch.serialization.safe_globals(stand_ins):
+        classes = ["argparse.Namespace"]
+        if zipfile.is_zipfile(file):  # files from before PyTorch 1.6 cannot be inspected
+            classes = torch.serialization.get_unsafe_globals_in_checkpoint(file)
+        placeholders: list[Any] = [(_placeholder(name), name) for name in classes]
+        with torch.serialization.safe_globals(placeholders):
             saved = torch.load(file, map_location="cpu", weights_only=True)
         weights = saved.get("model", saved)
         return {

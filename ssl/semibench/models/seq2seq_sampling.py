@@ -1,4 +1,4 @@
-"""Sampling from a sequence-to-sequence model, with no work for the texts that have ended."""
+"""Sampling from a sequence-to-sequence model, dropping each text from its batch when it ends."""
 
 from functools import partial
 from typing import Any
@@ -12,16 +12,17 @@ from semibench.models.patches import preallocated_cache
 
 
 def sample(model: Any, source: Inputs, draws: Tensor, limits: Tensor, temperature: float) -> Tensor:
-    """Tokens [B, 1 + T], padded. Row b gets at most `limits[b]` after the one that starts it.
+    """Padded tokens [B, 1 + T]: the start token, then at most `limits[b]` more in row b.
 
-    Its token t is the `draws[b, t]` quantile of the model's distribution, whatever its batch.
+    Token t of row b is the `draws[b, t]` quantile of the model's distribution. So a text's sample
+    does not depend on the other texts in its batch.
     """
     tokens: Tensor = model.generate(
         input_ids=source.values,
         attention_mask=source.mask,
         # The library still runs the encoder, and forces or bans the tokens that a checkpoint names.
         custom_generate=partial(_decode, draws, limits),
-        # One to spare, or a checkpoint could force an end on the batch's longest rows alone.
+        # One extra, because some models force an end token at the limit, in the longest rows only.
         max_new_tokens=draws.shape[1] + 1,
         use_cache=True,
         # Plain sampling. Checkpoints ask for beams, and the library for the top 50 tokens.
@@ -72,7 +73,7 @@ def _decode(
             # The last rows fill the gaps, so that the others stay where they are.
             gaps, fillers = ended[:left].nonzero()[:, 0], left + (~ended[left:]).nonzero()[:, 0]
             rows, mask = (_compacted(each, gaps, fillers, left) for each in (rows, mask))
-            # The cache has all that was read from these, so only their shape still counts.
+            # The encoder's states are in the cross-attention cache, so only their shape matters.
             encoded.last_hidden_state = encoded.last_hidden_state[:left]
             for layer in (layer for each in caches for layer in each.layers):
                 layer.keys = _compacted(layer.keys, gaps, fillers, left)
@@ -86,7 +87,7 @@ def _compacted(tensor: Tensor, gaps: Tensor, fillers: Tensor, rows_left: int) ->
 
 
 def quantiles(scores: Tensor, draws: Tensor) -> Tensor:
-    """Sample by one draw from [0, 1) a row. `torch.multinomial` takes one for every word."""
+    """Inverse transform sampling, which needs one number in [0, 1) a row, not one a word."""
     totals = scores.softmax(1).cumsum(1)
-    # The first total that reaches a value in (0, all] is never that of a word without a chance.
+    # Searching for a value in (0, total] never finds a word of probability zero.
     return torch.searchsorted(totals, (1 - draws[:, None]) * totals[:, -1:])[:, 0]

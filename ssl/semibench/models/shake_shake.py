@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from semibench.models.encoder import Encoder, Stack
+from semibench.models.encoder import Encoder, SequentialEncoder
 from semibench.models.wide_resnet import convolution
 from semibench.study.settings.backbone import ShakeShakeSpec
 
@@ -20,7 +20,7 @@ def shake(first: Tensor, second: Tensor) -> Tensor:
 
 
 class Shortcut(nn.Module):
-    """Two thinned grids of pixels, one shifted by a pixel, each giving half of the channels."""
+    """Downsamples twice, once shifted by a pixel. Each result gives half of the channels."""
 
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
@@ -65,4 +65,4 @@ def shake_shake(spec: ShakeShakeSpec, channels: int, side: int) -> Encoder:
         for unit in range((spec.depth - 2) // 6):
             inputs, width = width, spec.width * 2**stage
             layers.append(ShakeBlock(inputs, width, stride=2 if stage > 0 and unit == 0 else 1))
-    return Stack([*layers, nn.ReLU()], width, map_area=math.ceil(side / 4) ** 2)
+    return SequentialEncoder([*layers, nn.ReLU()], width, map_area=math.ceil(side / 4) ** 2)

@@ -15,7 +15,7 @@ from semibench.data.store import SAMPLE_RATE
 from semibench.models import patches
 from semibench.models.audio_convolutions import speed_up_convolutions
 from semibench.models.encoder import Encoder, ImageEncoder
-from semibench.models.packing import ATTENTION, BERT_LIKE, packed_means
+from semibench.models.packed_texts import ATTENTION, BERT_LIKE, packed_means
 from semibench.models.transformers_loading import load_pretrained
 from semibench.study.settings.backbone import TransformersSpec
 
@@ -79,7 +79,7 @@ class TransformersEncoder(Encoder):
 
 
 def _masked_mean(states: Tensor, mask: Tensor) -> Tensor:
-    """The mean of [B, L, D] over real positions, so that padding has no say."""
+    """The mean of [B, L, D] over real positions, without the padding."""
     return (states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
 
 
@@ -87,9 +87,9 @@ class HubTokenizer:
     def __init__(self, folder: Path, most_positions: int | None) -> None:
         self._tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         self._limit = min(filter(None, [self._tokenizer.model_max_length, most_positions]))
-        self.frame_ids: list[int] = self._tokenizer("")["input_ids"]
-        stand_ins = (self._tokenizer.mask_token_id, self._tokenizer.unk_token_id, 0)
-        self.mask_id: int = next(token for token in stand_ins if token is not None)
+        self.special_ids: list[int] = self._tokenizer("")["input_ids"]
+        mask_tokens = (self._tokenizer.mask_token_id, self._tokenizer.unk_token_id, 0)
+        self.mask_id: int = next(token for token in mask_tokens if token is not None)
 
     def __call__(self, texts: list[str], max_tokens: int) -> list[list[int]]:
         encoded = self._tokenizer(
@@ -127,13 +127,13 @@ class TextEncoder(TransformersEncoder):
             # On a GPU, finding the real positions would make the host wait.
             if mask.device.type == "cpu" and not mask.all():
                 return packed_means(self.model, embedded.values, embedded.mask)
-            # Given the usual mask, the model would wait to learn whether anything is padded.
+            # Given a 2D mask, the model would wait for the GPU to tell whether anything is padded.
             mask = torch.where(embedded.mask, 0.0, -torch.inf)[:, None, None]
         outputs = self.model(inputs_embeds=embedded.values, attention_mask=mask)
         return _masked_mean(outputs.last_hidden_state, embedded.mask)
 
     def replayable(self) -> list[nn.Module]:
-        """Other models read the mask on the host."""
+        """Other models inspect the mask in Python, which a CUDA graph cannot repeat."""
         return [self] if self._is_bert_like else []
 
 
@@ -171,7 +171,7 @@ class AudioEncoder(TransformersEncoder):
         return _masked_mean(states, real)
 
     def replayable(self) -> list[nn.Module]:
-        """Piece by piece, since the host draws which spans are masked and which blocks dropped."""
+        """Each part alone, because Python draws the masked spans and the dropped blocks."""
         return [self.model.feature_extractor, *self._blocks()]
 
     def adapt_to_cpu_float32(self) -> None:
@@ -188,7 +188,7 @@ class AudioEncoder(TransformersEncoder):
             if self.training and share and states.shape[axis] >= length:
                 shape = (len(states), states.shape[axis])
                 if 2 * fewest * length > states.shape[axis]:
-                    fewest = 0  # meant for sentences, the minimum would hide most of a word
+                    fewest = 0  # the minimum suits sentences, and would hide most of one word
                 spans = patches.spec_augment_mask(shape, share, length, fewest)
                 filler = self.model.masked_spec_embed.to(states.dtype) if axis == 1 else 0
                 states = torch.where(send(spans, states.device).unsqueeze(3 - axis), filler, states)

@@ -1,4 +1,4 @@
-"""Loading a model of transformers strictly, and without running any code of its own."""
+"""Loading a model of transformers, with its weights checked and none of its own code run."""
 
 from collections.abc import Sequence
 from pathlib import Path

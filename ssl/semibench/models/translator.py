@@ -19,12 +19,12 @@ from semibench.models.transformers_loading import load_pretrained
 from semibench.study.settings.backbone import Weights
 from semibench.study.settings.derived import Translation, Translator
 
-# A translation that is this many times as long as its source has lost its way.
-MOST_GROWTH = 2.5
+# A translation that fails to end is cut off at this many times the length of its source.
+MAX_LENGTH_RATIO = 2.5
 
 
 class Paraphraser:
-    """Holds the models of one route at a time."""
+    """Translates along a route, such as English to German and back. Loads one route at a time."""
 
     def __init__(
         self, spec: Translation, folders: Mapping[str, Path], device: torch.device
@@ -33,16 +33,16 @@ class Paraphraser:
         self._loaded: dict[str, tuple[Any, Any]] = {}
 
     def __call__(self, texts: Sequence[str], route: int, block: int) -> list[str]:
-        legs = self._spec.routes[route]
-        wanted = {leg.weights.key for leg in legs}
+        translators = self._spec.routes[route]
+        wanted = {each.weights.key for each in translators}
         self._loaded = {key: pair for key, pair in self._loaded.items() if key in wanted}
-        for number, leg in enumerate(legs):
-            if leg.weights.key not in self._loaded:
-                self._loaded[leg.weights.key] = self._load(leg.weights)
+        for number, translator in enumerate(translators):
+            if translator.weights.key not in self._loaded:
+                self._loaded[translator.weights.key] = self._load(translator.weights)
             generator = Randomness(self._spec.seed, block).generator(
                 f"translation {route} {number}"
             )
-            texts = self._translate(texts, leg, generator)
+            texts = self._translate(texts, translator, generator)
         return list(texts)
 
     def _load(self, weights: Weights) -> tuple[Any, Any]:
@@ -57,15 +57,15 @@ class Paraphraser:
 
     @torch.inference_mode()
     def _translate(
-        self, texts: Sequence[str], leg: Translator, generator: np.random.Generator
+        self, texts: Sequence[str], translator: Translator, generator: np.random.Generator
     ) -> list[str]:
-        model, tokenizer = self._loaded[leg.weights.key]
+        model, tokenizer = self._loaded[translator.weights.key]
         positions = getattr(model.config, "max_position_embeddings", None)
         limit = min(self._spec.max_tokens, positions - 2) if positions else self._spec.max_tokens
-        prompts = [leg.prefix + text for text in texts]
+        prompts = [translator.prefix + text for text in texts]
         sources = tokenizer(prompts, truncation=True, max_length=limit)["input_ids"]
         lengths = np.array([len(each) for each in sources])
-        limits = np.minimum(limit, 8 + (MOST_GROWTH * lengths).astype(np.int64))
+        limits = np.minimum(limit, 8 + (MAX_LENGTH_RATIO * lengths).astype(np.int64))
         draws = generator.random((len(texts), limits.max()), dtype=np.float32)
         results = [""] * len(texts)
         for rows in _batches(lengths, self._spec.batch_tokens):
@@ -86,7 +86,7 @@ class Paraphraser:
 
 
 def _batches(lengths: Rows, most_tokens: int) -> Iterator[Rows]:
-    """Rows of like length. The longest come first, so that a lack of memory shows at once."""
+    """Rows of similar length. The longest come first, so that a lack of memory shows at once."""
     waiting = np.argsort(-lengths, kind="stable")
     while len(waiting):
         batch, waiting = np.split(waiting, [max(1, most_tokens // lengths[waiting[0]])])

@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor, nn
 
-from semibench.models.encoder import Encoder, Stack
+from semibench.models.encoder import Encoder, SequentialEncoder
 from semibench.study.settings.backbone import WideResNetSpec
 
 
@@ -43,7 +43,7 @@ class ResidualBlock(nn.Module):
 def wide_resnet(spec: WideResNetSpec, channels: int, side: int) -> Encoder:
     width = 16
     layers = [convolution(channels, width, 3)]
-    # With four stages, which are for 96-pixel images, the first halves the side too.
+    # With four stages, which are for 96-pixel images, the first one downsamples too.
     strides = [1, 2, 2] if spec.stages == 3 else [2, 2, 2, 2]
     for stage, stride in enumerate(strides):
         for unit in range((spec.depth - 1) // (2 * spec.stages)):
@@ -52,4 +52,4 @@ def wide_resnet(spec: WideResNetSpec, channels: int, side: int) -> Encoder:
                 ResidualBlock(inputs, width, 1 if unit else stride, first=len(layers) == 1)
             )
     map_side = math.ceil(side / math.prod(strides))
-    return Stack([*layers, _activation(width)], width, map_area=map_side**2)
+    return SequentialEncoder([*layers, _activation(width)], width, map_area=map_side**2)

@@ -1,4 +1,4 @@
-"""Compiling a backbone, such that a failure cannot end a run."""
+"""Compiling a backbone with `torch.compile`, falling back to eager mode if that fails."""
 
 from typing import Any
 
@@ -11,21 +11,21 @@ from semibench.training.fast_paths import FastPaths
 
 
 def compile_training_passes(encoder: Encoder, paths: FastPaths) -> None:
-    """Evaluation stays as it is: its last batch has another shape, and it is soon over."""
-    # By the same parts as CUDA graphs, which can then record the compiled kernels.
+    """Evaluation is not compiled: it is short, and its last batch has another shape."""
+    # The same modules as for CUDA graphs, which can then record the compiled kernels.
     for module in encoder.replayable() or [encoder]:
         _compile(module, paths)
 
 
 def _compile(module: nn.Module, paths: FastPaths) -> None:
-    plain = module.forward
-    compiled = torch.compile(plain)
+    eager = module.forward
+    compiled = torch.compile(eager)
 
     def forward(*arguments: Any, **options: Any) -> Any:
         if module.training and not paths.has_failed("compile"):
-            # Or a failure in the backward pass would come when the step is half done.
+            # A failure to compile the backward pass must come now, while falling back is possible.
             with paths.attempt("compile"), compiling_backward_with_forward():
                 return compiled(*arguments, **options)
-        return plain(*arguments, **options)
+        return eager(*arguments, **options)
 
     replace_forward(module, forward)

@@ -24,34 +24,34 @@ Compute = Callable[..., Tensor]
 class Pass(NamedTuple):
     """A module's function, with all that it reads and changes."""
 
-    # Takes the inputs and then the weights, or stand-ins for them.
+    # Takes the inputs and then the weights, or their `detached_arguments`.
     compute: Compute
     inputs: Sequence[Tensor]
     weights: Sequence[Tensor]
     buffers: Sequence[Tensor]
 
-    def stand_ins(self) -> tuple[Tensor, ...]:
-        """Copies of the inputs, and the weights' own memory without its ties to earlier passes."""
+    def detached_arguments(self) -> tuple[Tensor, ...]:
+        """Copies of the inputs, then the weights themselves, all outside any autograd graph."""
         inputs = (each.detach().clone().requires_grad_(each.requires_grad) for each in self.inputs)
         return *inputs, *(nn.Parameter(each.detach()) for each in self.weights)
 
 
-def record(plain: Pass, pool: Pool) -> Compute:
-    """`plain.compute` as a replay. Raises unless it gives the same results.
+def record(eager: Pass, pool: Pool) -> Compute:
+    """`eager.compute` as a replay. Raises unless it gives the same results.
 
     Buffers and generators stay as they are. Replays that share a `pool` of memory overwrite each
     other's outputs and gradients.
     """
     # The pass sets its own precision, which must not reach the backward pass.
-    with torch.autocast(plain.inputs[0].device.type, enabled=False):
-        expected = _results(plain.compute, plain)
-        replay = capture(plain.compute, plain.stand_ins(), pool)
-        found = _results(replay, plain)
+    with torch.autocast(eager.inputs[0].device.type, enabled=False):
+        expected = _results(eager.compute, eager)
+        replay = capture(eager.compute, eager.detached_arguments(), pool)
+        found = _results(replay, eager)
     for name, tensors in expected.items():
         pairs = zip(found[name], tensors, strict=True)
         error = nn.utils.get_total_norm([a.float() - b.float() for a, b in pairs])
         if not error <= TOLERANCE * nn.utils.get_total_norm([each.float() for each in tensors]):
-            raise RuntimeError(f"a replay does not give the plain pass's {name}")
+            raise RuntimeError(f"a replay does not give the eager pass's {name}")
     return replay
 
 
@@ -62,7 +62,7 @@ def capture(compute: Compute, arguments: tuple[Tensor, ...], pool: Pool) -> Comp
     state, collects = generator.clone_state(), gc.isenabled()
     gc.disable()  # freeing an earlier graph would spoil the capture
     try:
-        # A capture that CUDA aborts leaves the stream, the generator and the allocator within it.
+        # An aborted capture leaves the stream, the generator and the allocator in capture mode.
         with torch.cuda.stream(stream):
             replay: Any = torch.cuda.make_graphed_callables(
                 compute, arguments, num_warmup_iters=0, allow_unused_input=True, pool=pool
@@ -79,32 +79,35 @@ def capture(compute: Compute, arguments: tuple[Tensor, ...], pool: Pool) -> Comp
     return lambda *sources: replay(*sources).clone()
 
 
-def _results(compute: Compute, plain: Pass) -> dict[str, list[Tensor]]:
-    """What a pass gives. The buffers and PyTorch's generators are then put back."""
-    sources, before = plain.stand_ins(), [each.clone() for each in plain.buffers]
+def _results(compute: Compute, eager: Pass) -> dict[str, list[Tensor]]:
+    """Run a pass forward and backward, then restore the buffers and PyTorch's generators."""
+    sources, before = eager.detached_arguments(), [each.clone() for each in eager.buffers]
     device, gradients = sources[0].device, []
     try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []), _without_the_host():
+        with (
+            torch.random.fork_rng([device] if device.type == "cuda" else []),
+            _forbidding_host_work(),
+        ):
             output = compute(*sources)
             if not isinstance(output, Tensor):
                 raise TypeError("a part of the backbone gives more than one tensor")
             if output.requires_grad:
-                wanted, uneven = [x for x in sources if x.requires_grad], output.detach().cos()
-                found = torch.autograd.grad(output, wanted, uneven, allow_unused=True)
+                wanted, upstream = [x for x in sources if x.requires_grad], output.detach().cos()
+                found = torch.autograd.grad(output, wanted, upstream, allow_unused=True)
                 gradients = [each for each in found if each is not None]
         return {
             "output": [output.detach()],
             "gradient": gradients,
-            "running statistics": [x.clone() for x in plain.buffers if x.is_floating_point()],
+            "running statistics": [x.clone() for x in eager.buffers if x.is_floating_point()],
         }
     finally:
-        for buffer, value in zip(plain.buffers, before, strict=True):
+        for buffer, value in zip(eager.buffers, before, strict=True):
             buffer.data.copy_(value)  # unseen by autograd, since earlier passes hold it
 
 
 @contextlib.contextmanager
-def _without_the_host() -> Iterator[None]:
-    """Refuse work that draws on the host or reads from the device: a replay would do neither."""
+def _forbidding_host_work() -> Iterator[None]:
+    """Raise on CPU random numbers and on reads from the GPU, which a replay would not repeat."""
 
     def generators() -> bytes:
         states = torch.get_rng_state().tolist(), np.random.get_state(), random.getstate()

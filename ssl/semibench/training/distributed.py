@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, distributed, nn
@@ -21,8 +21,8 @@ from semibench.data.store import Rows
 from semibench.models.network import Network, Output
 from semibench.models.patches import BatchNorm
 
-# The others wait while the leader waits for a run's lock. torchrun ends them all if one dies.
-PATIENCE = timedelta(days=30)
+# The others wait while rank 0 waits for a run's lock. torchrun ends them all if one dies.
+TIMEOUT = timedelta(days=30)
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class ProcessGroup:
 
     @classmethod
     def join(cls, on_gpus: bool) -> Self:
-        """The team that started this process, or else a team of one."""
+        """Join the processes that `torchrun` started, or else form a group of one."""
         if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "TORCHELASTIC_RUN_ID" not in os.environ:
             return cls()
         if not distributed.is_initialized():
@@ -40,7 +40,7 @@ class ProcessGroup:
                 torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
             # Flags travel over the CPU, so that no step waits for a GPU to learn one.
             backend = "cpu:gloo,cuda:nccl" if on_gpus else "gloo"
-            distributed.init_process_group(backend, timeout=PATIENCE)
+            distributed.init_process_group(backend, timeout=TIMEOUT)
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     @property
@@ -56,15 +56,21 @@ class ProcessGroup:
         return bool(count)
 
     def own_rows(self, count: int, device: torch.device | None = None) -> Tensor:
-        """This process's share of `count` rows. The last row fills up shares that fall short."""
+        """This process's share of `count` rows. Short shares repeat the last row."""
         share = math.ceil(count / self.size)
         rows = torch.arange(self.rank * share, (self.rank + 1) * share, device=device)
         return rows.clamp(max=count - 1)
 
     def gather(self, own: Tensor, count: int) -> Tensor:
         """All `count` rows, from each process's `own_rows`."""
-        gathered: Tensor = _Gather.apply(own, self)
-        return gathered[:count]
+        pieces = [own.new_empty(own.shape) for _ in range(self.size)]
+        distributed.all_gather(pieces, own.detach().contiguous())
+        if own.requires_grad:
+            # The shares' gradients must add up, but they will be averaged. Heads that run on
+            # gathered rows have the whole gradient in every process, which averaging preserves.
+            pieces[self.rank] = own.clone()
+            pieces[self.rank].register_hook(lambda gradient: self.size * gradient)
+        return torch.cat(pieces)[:count]
 
     def forward(self, network: Network, embedded: Inputs) -> Output:
         if self.size == 1:
@@ -74,7 +80,7 @@ class ProcessGroup:
         return Output(*(self.gather(each, len(embedded)) for each in own))
 
     def shared(self, take: Callable[[Rows], Tensor]) -> Callable[[Rows], Tensor]:
-        """`take`, with each process doing it for its own rows."""
+        """Wrap `take` so that each process loads only its own rows, and all get the whole batch."""
         if self.size == 1:
             return take
         return lambda rows: self.gather(take(rows[self.own_rows(len(rows)).numpy()]), len(rows))
@@ -88,7 +94,7 @@ class ProcessGroup:
             convert_sync_batchnorm(network)
 
     def averaging(self, network: Network) -> Callable[[Callable[[], Tensor]], Tensor]:
-        """Runs a function that gives the loss, such that its gradients are the team's average."""
+        """Wraps the computing of a loss, so that its gradients are averaged over the processes."""
         if self.size == 1:
             return lambda loss_of: loss_of()
         # An algorithm decides from step to step which heads it uses.
@@ -109,19 +115,3 @@ class _Objective(nn.Module):
 
     def forward(self, loss_of: Callable[[], Tensor]) -> Tensor:
         return loss_of()
-
-
-class _Gather(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, own: Tensor, process_group: ProcessGroup) -> Tensor:
-        context.process_group = process_group
-        pieces = [own.new_empty(own.shape) for _ in range(process_group.size)]
-        distributed.all_gather(pieces, own.contiguous())
-        return torch.cat(pieces)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        # The shares' gradients must add up, and they will be averaged. Heads that run on gathered
-        # rows have the whole gradient in every process, which averaging leaves as it is.
-        process_group = context.process_group
-        return process_group.size * gradients[0].chunk(process_group.size)[process_group.rank], None

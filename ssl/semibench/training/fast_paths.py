@@ -1,4 +1,4 @@
-"""Which of the faster ways to run a pass are working, in a run that must outlive their failure."""
+"""Tracking whether compilation and CUDA graphs work, so that a run goes on if they fail."""
 
 import sys
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ class FastPaths:
 
     @contextmanager
     def attempt(self, path: FastPath) -> Iterator[None]:
-        """Swallows any error. A fault of the model's own comes again on the plain path."""
+        """Give up the path on any error. If the model is at fault, the eager pass fails too."""
         try:
             yield
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Which of this machine's GPUs PyTorch can use, and what the others lack."""
+"""Which of this machine's GPUs PyTorch can use, and why it cannot use the others."""
 
 import os
 import re
@@ -23,7 +23,7 @@ class Gpu(NamedTuple):
 
 
 def usable_gpus() -> list[int]:
-    with warnings.catch_warnings(action="ignore"):  # `obstacle` says the same more briefly
+    with warnings.catch_warnings(action="ignore"):  # `why_no_gpu` says the same more briefly
         if not torch.cuda.is_available():
             return []
         numbers = range(torch.cuda.device_count())
@@ -31,13 +31,13 @@ def usable_gpus() -> list[int]:
 
 
 def seeing_only(gpus: Sequence[int]) -> dict[str, str]:
-    """The environment in which another process has these of our GPUs, numbered from 0."""
+    """Environment variables that let a child process see only these GPUs, numbered from 0."""
     names = os.environ.get(VISIBLE, "").split(",")
     return {VISIBLE: ",".join(names[each] if names[0] else str(each) for each in gpus)}
 
 
-def obstacle() -> str | None:
-    """Why no GPU is usable, or `None` if there is none to use."""
+def why_no_gpu() -> str | None:
+    """Why PyTorch cannot use the GPUs that nvidia-smi lists, or `None` if it lists none."""
     if os.environ.get(VISIBLE) in ("", "-1") or not shutil.which("nvidia-smi"):
         return None
     answer = _query("name,driver_version,compute_cap")
@@ -51,23 +51,23 @@ def obstacle() -> str | None:
         return None
     return "; ".join(
         f"PyTorch {torch.__version__} cannot use the {card.name} with driver {card.driver}: "
-        + ", and ".join(_lacks(card))
+        + ", and ".join(_problems(card))
         for card in cards
     )
 
 
-def _lacks(card: Gpu) -> list[str]:
+def _problems(card: Gpu) -> list[str]:
     if not torch.version.cuda:
         return ["it was built without CUDA"]
-    lacks = []
+    problems = []
     oldest = OLDEST_DRIVERS.get(torch.version.cuda.partition(".")[0], 0)
     if int(card.driver.partition(".")[0]) < oldest:
-        lacks.append(f"its CUDA {torch.version.cuda} needs driver {oldest} or later")
+        problems.append(f"its CUDA {torch.version.cuda} needs driver {oldest} or later")
     if card.capability and not _has_kernels(card.capability):
         built_for = ", ".join(f"{major}.{minor}" for _, major, minor in _architectures())
         own = ".".join(map(str, card.capability))
-        lacks.append(f"it has no kernels for compute capability {own}, only for {built_for}")
-    return lacks or ["CUDA does not start"]
+        problems.append(f"it has no kernels for compute capability {own}, only for {built_for}")
+    return problems or ["CUDA does not start"]
 
 
 def _architectures() -> list[tuple[str, int, int]]:

@@ -20,14 +20,14 @@ from semibench.models.encoder import Encoder
 from semibench.study.plan import RunSpec
 from semibench.study.settings.training import Execution
 from semibench.training.distributed import SINGLE_PROCESS, ProcessGroup
-from semibench.training.gpus import obstacle, usable_gpus
+from semibench.training.gpus import usable_gpus, why_no_gpu
 
-# On a CPU, such a run would hold its GPU for weeks.
+# A SLURM job that fell back to the CPU with this many examples would keep its GPU idle for weeks.
 LONG_RUN_EXAMPLES = 1_000_000
-# Embedding or translating so many would hold it for an hour.
+# One that embeds or translates this many would keep it idle for an hour.
 LONG_PASS_EXAMPLES = 10_000
 # Cards that are sold as having the same memory differ by a few percent.
-NEARLY = 0.9
+SAME_MEMORY = 0.9
 NO_GPU = "PyTorch finds no GPU, and nvidia-smi lists none"
 
 
@@ -57,6 +57,7 @@ class Hardware:
         return cls(device, precision == "bfloat16", process_group)
 
     def suit(self, encoder: Encoder) -> None:
+        """Switch an encoder to the kernels that are fastest on this CPU."""
         if self.device.type != "cpu":
             return
         if self.bfloat16:
@@ -74,9 +75,9 @@ class Hardware:
 
     @contextmanager
     def reserved(self, folder: Path, runs: int = 1) -> Iterator[Self]:
-        """This hardware, or its like on a GPU that is free.
+        """Wait for a GPU that has fewer than `runs` jobs, lock it, and yield it as hardware.
 
-        Only so many jobs use a GPU at once, or they would exhaust its memory.
+        More jobs on one GPU would exhaust its memory. `folder` holds the lock files.
         """
         if self.device.type != "cuda" or not self.process_group.is_main:
             yield self
@@ -84,20 +85,20 @@ class Hardware:
         with ExitStack() as held:
             if self.process_group.size > 1:
                 for gpu in range(self.process_group.size):
-                    held.enter_context(lock(_seat(folder, gpu, 0)))
+                    held.enter_context(lock(_lock_file(folder, gpu, 0)))
                 yield self
                 return
             # Every GPU gets its first job before any gets its second.
             gpus = gpus_as_good_as(self.device)
-            seats = {_seat(folder, gpu, seat): gpu for seat in range(runs) for gpu in gpus}
-            device = torch.device("cuda", seats[held.enter_context(any_lock(list(seats)))])
+            files = {_lock_file(folder, gpu, job): gpu for job in range(runs) for gpu in gpus}
+            device = torch.device("cuda", files[held.enter_context(any_lock(list(files)))])
             held.enter_context(torch.cuda.device(device))
             held.callback(torch.cuda.empty_cache)  # the job's next run may get another GPU
             yield dataclasses.replace(self, device=device)
 
     @contextmanager
     def computing(self, exact: bool = False) -> Iterator[None]:
-        """The precision of one pass. An `exact` one is float32 throughout."""
+        """Set the precision of a forward pass. An `exact` pass is float32 throughout."""
         if exact:
             # cuDNN rounds float32 convolutions to ten bits unless it is told not to.
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
@@ -110,13 +111,13 @@ class Hardware:
 
 
 def choose_device(execution: Execution, is_long: bool = False) -> torch.device:
-    """A job that got a GPU from SLURM fails rather than hold it idle, unless it is over soon."""
+    """A usable GPU, or else the CPU. In a SLURM job, an unusable GPU is an error."""
     if execution.device == "cpu":
         return torch.device("cpu")
     if gpus := usable_gpus():
         current = torch.cuda.current_device()
         return torch.device("cuda", current if current in gpus else gpus[0])
-    cause = obstacle()
+    cause = why_no_gpu()
     if execution.device == "cuda":
         raise UserError(f"execution.device is cuda, but {cause or NO_GPU}")
     if in_slurm_job() and (cause or is_long):
@@ -135,7 +136,7 @@ def _warn_once(message: str) -> None:
 
 
 def gpus_as_good_as(device: torch.device) -> list[int]:
-    """The GPUs that can take its work. A workstation's card for the screen is not among them."""
+    """The GPUs with as much memory and the same precision, so not a small card for a screen."""
 
     def memory(gpu: int | torch.device) -> int:
         return int(torch.cuda.get_device_properties(gpu).total_memory)
@@ -143,12 +144,12 @@ def gpus_as_good_as(device: torch.device) -> list[int]:
     return [
         gpu
         for gpu in usable_gpus()
-        if memory(gpu) >= NEARLY * memory(device)
+        if memory(gpu) >= SAME_MEMORY * memory(device)
         and has_fast_bfloat16(torch.device("cuda", gpu)) == has_fast_bfloat16(device)
     ]
 
 
-def _seat(folder: Path, gpu: int, number: int) -> Path:
+def _lock_file(folder: Path, gpu: int, number: int) -> Path:
     return folder / f"gpu-{torch.cuda.get_device_properties(gpu).uuid}-{number}"
 
 

@@ -18,7 +18,7 @@ UNDECAYED = ("cls_token", "pos_embed", "position_embeddings")
 
 
 def build_optimiser(network: Network, training: Training) -> torch.optim.Optimizer:
-    """Freeze the lowest layers, and give each other one `layer_decay` times the rate above it."""
+    """Freeze the lowest layers. Each other layer learns `layer_decay` times as fast as the next."""
     layers = network.layers()
     if training.frozen_layers >= len(layers):
         raise UserError(f"training.frozen_layers: the backbone has only {len(layers) - 1} layers")
@@ -69,7 +69,7 @@ def rate_factor(step: int, training: Training) -> float:
 
 
 class WeightAverage:
-    """A copy of a network whose weights trail it. Buffers are copied, not averaged."""
+    """An exponential moving average (EMA) of a network's weights. Buffers are copied."""
 
     def __init__(self, followed: Network, decay: float) -> None:
         self.network = copy.deepcopy(followed).requires_grad_(False)

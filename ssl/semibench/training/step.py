@@ -1,7 +1,7 @@
-"""Running the passes that an algorithm declares, with as little work as gives the same gradient."""
+"""One step's forward passes, as an algorithm declares them, without work that has no effect."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +28,7 @@ class StepContext:
     network: Network
     teacher: Network
     evaluated: Network
-    # The batch norms of them all, which make a row's output depend on the rest of its batch.
+    # The batch norms of all three, which make a row's output depend on the rest of its batch.
     batch_norms: Sequence[BatchNorm]
     views: Views
     prefetcher: Prefetcher
@@ -59,10 +59,8 @@ class TrainingStep:
         self._context, self._passes = context, passes
         self._device = context.hardware.device
         self._randomness = Randomness(context.seed, steps_done)
-        labelled, unlabelled = (
-            context.labelled.batch(steps_done),
-            context.unlabelled.batch(steps_done),
-        )
+        labelled = context.labelled.batch(steps_done)
+        unlabelled = context.unlabelled.batch(steps_done)
         self.unlabelled_rows = context.split.unlabelled[unlabelled]
         self._augmented: dict[View, Inputs] = {}
         self._outputs: dict[View, Output] = {}
@@ -84,7 +82,7 @@ class TrainingStep:
         return self._outputs[view]
 
     def run_learning_passes(self, targets: Targets | None) -> None:
-        """Without batch norm rows are independent, so all that are needed can share one pass."""
+        """Without batch norm rows are independent, so all views can share one pass."""
         waiting = [view for view in self._passes.learn if view not in self._outputs]
         if self._context.batch_norms or not waiting:
             return
@@ -130,13 +128,13 @@ class TrainingStep:
         if view not in self._augmented:
             context = self._context
             if view.turned:
-                rows, stream = context.split.unlabelled, context.turned
+                rows, sampler = context.split.unlabelled, context.turned
             elif view.labelled:
-                rows, stream = context.split.labelled, context.labelled
+                rows, sampler = context.split.labelled, context.labelled
             else:
-                rows, stream = context.split.unlabelled, context.unlabelled
+                rows, sampler = context.split.unlabelled, context.unlabelled
             self._augmented[view] = context.prefetcher.augmented(
-                rows, stream, view, self._randomness
+                rows, sampler, view, self._randomness
             )
         return self._augmented[view]
 
@@ -157,7 +155,9 @@ class TrainingStep:
                 if view in passes.target:
                     tensors = [tensor.detach() for tensor in tensors]
                 elif (kept := rows[view]) is not None:
-                    tensors = [_spread(each, kept, len(self._stored(view))) for each in tensors]
+                    tensors = [
+                        _scatter_rows(each, kept, len(self._stored(view))) for each in tensors
+                    ]
                 self._outputs[view] = Output(*tensors)
 
     def _forward(
@@ -173,28 +173,22 @@ class TrainingStep:
         self._randomness.seed_globals(f"noise {noise}" + process_group.rank * "+", self._device)
         untracked = () if tracks_statistics else self._context.batch_norms
         dropout = QuickDropout() if self._context.quick_dropout else nullcontext()
-        with _statistics_left_alone(untracked), self._context.hardware.computing(exact), dropout:
+        with _frozen_statistics(untracked), self._context.hardware.computing(exact), dropout:
             return process_group.forward(network, embedded)
 
 
-def _spread(values: Tensor, rows: Tensor, size: int) -> Tensor:
+def _scatter_rows(values: Tensor, rows: Tensor, size: int) -> Tensor:
     return values.new_zeros(size, *values.shape[1:]).index_copy(0, rows, values)
 
 
 @contextmanager
-def _statistics_left_alone(norms: Sequence[BatchNorm]) -> Iterator[None]:
-    # SyncBatchNorm's kernel takes bfloat16 only with running statistics, so it moves them by zero.
-    changes = [
-        (norm, "momentum", 0.0)
-        if isinstance(norm, nn.SyncBatchNorm)
-        else (norm, "track_running_stats", False)
-        for norm in norms
-    ]
-    before = [(norm, name, getattr(norm, name)) for norm, name, _ in changes]
-    for change in changes:
-        setattr(*change)
-    try:
+def _frozen_statistics(norms: Sequence[BatchNorm]) -> Iterator[None]:
+    """Within it, batch norm uses the batch's statistics and leaves its running ones unchanged."""
+    with ExitStack() as restore:
+        for norm in norms:
+            # SyncBatchNorm takes bfloat16 only with running statistics, so they move by zero.
+            is_synced = isinstance(norm, nn.SyncBatchNorm)
+            name, value = ("momentum", 0.0) if is_synced else ("track_running_stats", False)
+            restore.callback(setattr, norm, name, getattr(norm, name))
+            setattr(norm, name, value)
         yield
-    finally:
-        for change in before:
-            setattr(*change)

@@ -13,7 +13,7 @@ from semibench.common.randomness import Randomness
 from semibench.data.batches import BatchSampler, send
 from semibench.data.splits import Split
 from semibench.data.store import Rows
-from semibench.models.convolutions import to_channels_last
+from semibench.models.channels_last import to_channels_last
 from semibench.models.dropout import has_dropout
 from semibench.models.network import Network, Output
 from semibench.training.hardware import Hardware
@@ -93,7 +93,7 @@ class Trainer:
         self.steps_done = 0
 
     def next_step(self) -> tuple[Algorithm, TrainingStep]:
-        """The algorithm of the current phase, and its step. The schedule restarts with a phase."""
+        """The algorithm and its step. After a supervised prelude (Dash), the schedule restarts."""
         if self.steps_done < self._prelude_steps:
             algorithm, index = self._prelude, self.steps_done
         else:
@@ -137,7 +137,7 @@ class Trainer:
         rate = self.training.learning_rate * factor
         if targets is None:
             return StepRecord(scalars, rate, None)
-        # A row of soft weight is used in part, and its target is scored if it is used mostly.
+        # A row with a weight between 0 and 1 counts in part. Its pseudo-label is scored from 0.5.
         scalars["unlabelled_used"] = 100 * targets.weights.clamp(max=1).mean()
         used = targets.weights >= 0.5
         rows = send(step.unlabelled_rows, used.device)
@@ -167,7 +167,7 @@ class Trainer:
 
     @torch.no_grad()
     def evaluate(self, rows: Rows, keep: Keep) -> Tensor:
-        """What `keep` takes from the evaluated weights' output for rows of the store."""
+        """Run the evaluated network on rows of the store, and collect what `keep` returns."""
         views, hardware, network = self.context.views, self.context.hardware, self.evaluated
         size = EVALUATION_BATCHES * (self.training.labelled_batch + self.training.unlabelled_batch)
 

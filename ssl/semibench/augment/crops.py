@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from semibench.augment import pixels
+from semibench.augment.image_operations import gather_pixels
 from semibench.data.batches import send
 from semibench.study.settings.augmentation import ImageSettings
 
@@ -36,10 +36,10 @@ def shift_and_flip(
 
     rows, real_rows = sources(height, settings.vertical_flip)
     columns, real_columns = sources(width, settings.horizontal_flip)
-    framed = pixels.gather_pixels(images, rows[:, :, None] * width + columns[:, None, :])
+    cropped = gather_pixels(images, rows[:, :, None] * width + columns[:, None, :])
     if settings.border == "reflect":
-        return framed
-    return framed * send(real_rows[:, None, :, None] & real_columns[:, None, None], images.device)
+        return cropped
+    return cropped * send(real_rows[:, None, :, None] & real_columns[:, None, None], images.device)
 
 
 def resized_crop(images: Tensor, settings: ImageSettings, generator: np.random.Generator) -> Tensor:

@@ -1,11 +1,11 @@
-"""Laying out a network's convolutions as the images are, or each pass would reorder them."""
+"""Storing convolution weights channels-last, like the images, so that no pass reorders them."""
 
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-# Of the widest vector registers, in float32 values.
+# How many float32 values the widest vector registers hold.
 VECTOR_WIDTH = 16
 
 
@@ -13,13 +13,13 @@ def to_channels_last(network: nn.Module) -> None:
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d):
             layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
-            # PyTorch's CPU kernel for the gradient of such a layer writes out of bounds (2.14 with
-            # AVX2). Thinning the pixels first gives the same result.
+            # PyTorch's CPU kernel for the gradient of a narrow, strided 1 × 1 convolution writes
+            # out of bounds (2.16 with AVX2). Subsampling its input first gives the same result.
             is_pointwise = layer.kernel_size == (1, 1) and layer.padding == (0, 0)
             if is_pointwise and layer.stride != (1, 1) and layer.in_channels < VECTOR_WIDTH:
-                layer.register_forward_pre_hook(partial(_thinned, layer.stride))
+                layer.register_forward_pre_hook(partial(_subsampled, layer.stride))
                 layer.stride = (1, 1)
 
 
-def _thinned(stride: tuple[int, ...], layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+def _subsampled(stride: tuple[int, ...], layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:
     return inputs[0][..., :: stride[0], :: stride[1]]

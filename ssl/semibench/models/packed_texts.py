@@ -1,4 +1,4 @@
-"""Running BERT and its relatives on texts laid end to end, so that no padding is computed."""
+"""Running BERT and its relatives on texts packed into one sequence, to skip all padding."""
 
 from typing import Any
 
@@ -39,11 +39,11 @@ def _attend(
     lengths: list[int] | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    """Within each text, if they are packed. Inputs are [B, heads, L, d]."""
+    """Attention on [B, heads, L, d], kept within each text if packed `lengths` are given."""
     on_cpu = query.device.type == "cpu"
     # On a CPU, the fused kernel is slow in bfloat16, and has no dropout.
-    is_plain = on_cpu and (query.dtype == torch.bfloat16 or options.get("dropout"))
-    attend = EAGER if is_plain else FUSED
+    is_eager = on_cpu and (query.dtype == torch.bfloat16 or options.get("dropout"))
+    attend = EAGER if is_eager else FUSED
     if lengths is None:
         mask = None if mask is None else mask.to(query.dtype)
         return attend(module, query, key, value, mask, **options)[0], None

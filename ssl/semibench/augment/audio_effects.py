@@ -89,7 +89,7 @@ def _stretched(samples: Tensor, factors: NDArray[np.float64]) -> Tensor:
     advance = phases.diff(dim=1).gather(1, before)
     source_phase = phases.gather(1, before)
     rotation = phases[:, lead, None] + advance.cumsum(1) - advance - source_phase
-    # Bins turn with the peak beside them, or they cancel in part (Laroche and Dolson, 1999).
+    # Phase locking: bins follow their nearest peak, or they cancel (Laroche and Dolson, 1999).
     _, peaks = F.max_pool1d(magnitude, 5, stride=1, padding=2, return_indices=True)
     phase = source_phase + rotation.gather(2, peaks)
     pieces = torch.fft.irfft(torch.polar(magnitude, phase)) * window

@@ -5,23 +5,14 @@ import math
 
 from torch import nn
 
-from semibench.data.batches import Inputs
-from semibench.models.encoder import Encoder, Stack
+from semibench.models.encoder import Encoder, SequentialEncoder
 from semibench.study.settings.backbone import ConvNetSpec, MlpSpec
-
-
-class FeatureStack(Stack):
-    """A stack of layers on feature vectors, which are used as they are stored."""
-
-    def embed(self, inputs: Inputs) -> Inputs:
-        return inputs
 
 
 def perceptron(spec: MlpSpec, shape: tuple[int, ...]) -> Encoder:
     widths = [math.prod(shape)] + [spec.width] * spec.depth
     layers = [nn.Sequential(nn.Linear(*pair), nn.ReLU()) for pair in itertools.pairwise(widths)]
-    kind = FeatureStack if len(shape) == 1 else Stack
-    return kind([nn.Flatten(), *layers], spec.width)
+    return SequentialEncoder([nn.Flatten(), *layers], spec.width)
 
 
 def convnet(spec: ConvNetSpec, channels: int, side: int) -> Encoder:
@@ -31,4 +22,4 @@ def convnet(spec: ConvNetSpec, channels: int, side: int) -> Encoder:
 
     width = spec.width
     blocks = [block(channels, width, 1), block(width, 2 * width, 2), block(2 * width, 4 * width, 2)]
-    return Stack(blocks, 4 * width, map_area=math.ceil(side / 4) ** 2)
+    return SequentialEncoder(blocks, 4 * width, map_area=math.ceil(side / 4) ** 2)
