@@ -54,9 +54,10 @@ def size_of(module):
     ],
 )
 def test_networks_from_scratch_have_their_published_size(name, side, size, map_side):
-    network = network_of(catalogue.backbone({"name": name}, {}), side)
+    with torch.device("meta"):  # shapes without arithmetic
+        network = network_of(catalogue.backbone({"name": name}, {}), side)
+        output = network(Inputs(torch.empty(2, 3, side, side)))
     assert size_of(network) == size
-    output = network(Inputs(torch.randn(2, 3, side, side)))
     output.logits.sum().backward()
     assert all(weight.grad is not None for weight in network.parameters())
     if map_side:
@@ -98,13 +99,24 @@ def released(server, workspace, name, weights, **settings):
         ("vit_base_patch16_96", 96, 16, 768, 85_675_776),
     ],
 )
-def test_usbs_vits_load_from_their_checkpoints(server, workspace, name, side, patch, width, size):
-    shape = {"patch_size": patch, "embed_dim": width, "num_heads": width // 64, "num_classes": 0}
-    original = timm.models.VisionTransformer(img_size=224 if side == 96 else side, **shape)
+def test_usbs_vits_have_their_published_size(name, side, patch, width, size):
+    with torch.device("meta"):
+        encoder = network_of(catalogue.backbone({"name": name}, {}), 32).encoder
+    assert (size_of(encoder), encoder.size, encoder.width) == (size, side, width)
+    assert len(encoder.state_dict()) == 150
+    assert encoder.model.patch_embed.patch_size == (patch, patch)
+    assert encoder.model.blocks[0].attn.num_heads == width // 64
+
+
+@pytest.mark.parametrize(
+    ("name", "side", "patch"), [("vit_small_patch2_32", 32, 2), ("vit_base_patch16_96", 96, 16)]
+)
+def test_usbs_vits_load_from_their_checkpoints(server, workspace, name, side, patch):
+    width = 24
+    shape = {"patch_size": patch, "embed_dim": width, "depth": 2, "num_heads": 2}
+    original = timm.models.VisionTransformer(224 if side == 96 else side, num_classes=0, **shape)
     weights = original.state_dict()
-    assert len(weights) == 150
-    encoder = released(server, workspace, name, weights).encoder.eval()
-    assert size_of(encoder) == size
+    encoder = released(server, workspace, name, weights, arguments=shape).encoder.eval()
     if side == 96:
         token, grid = weights["pos_embed"].split([1, 196], dim=1)
         grid = F.interpolate(grid.mT.reshape(1, width, 14, 14), 6, mode="bicubic")
@@ -113,8 +125,6 @@ def test_usbs_vits_load_from_their_checkpoints(server, workspace, name, side, pa
     images = torch.randn(1, 3, side, side)
     with torch.no_grad():
         torch.testing.assert_close(encoder(Inputs(images)), original.eval()(images))
-    shutil.rmtree(workspace.root)
-    (server.folder / "vit.pth").unlink()
 
 
 @pytest.mark.parametrize(
@@ -158,27 +168,26 @@ def test_a_file_that_is_no_checkpoint_is_refused(server, workspace):
 
 
 def test_swin_takes_32_pixels_with_its_224_pixel_weights(write_study, workspace, tmp_path):
-    original = timm.create_model("swin_small_patch4_window7_224.ms_in1k")
-    timm.models._hub.save_for_hf(original, tmp_path / "swin", safe_serialization=True)
+    narrow = {"embed_dim": 12, "depths": (2, 2, 2, 2)}
+    original = timm.create_model("swin_small_patch4_window7_224.ms_in1k", **narrow)
+    timm.models.save_for_hf(original, tmp_path / "swin", model_args=narrow, safe_serialization=True)
     plan = make_plan("usb-further", ["only=[usb-swin, eurosat]"])
     (backbone,) = {run.backbone.id: run.backbone for run in plan.runs.values()}.values()
     backbone = backbone.model_dump() | {"weights": {"path": str(tmp_path / "swin")}}
     trainer = trainer_for(write_study("image", backbone=backbone), workspace, "training.ema=0")
-    name = "layers.2.blocks.17.attn.qkv.weight"
+    name = "layers.2.blocks.1.attn.qkv.weight"
     assert trainer.network.encoder.model.get_parameter(name).equal(original.get_parameter(name))
     assert trainer.step().scalars["loss"].isfinite()
-    shutil.rmtree(tmp_path / "swin")
 
 
-def test_hubert_base_trains(write_study, workspace, tmp_path):
-    transformers.HubertModel(transformers.HubertConfig()).save_pretrained(tmp_path / "hubert")
+def test_hubert_trains(write_study, workspace, tmp_path):
+    config = transformers.HubertConfig(hidden_size=48, intermediate_size=8, conv_dim=7 * [4])
+    transformers.HubertModel(config).save_pretrained(tmp_path / "hubert")
     transformers.Wav2Vec2FeatureExtractor().save_pretrained(tmp_path / "hubert")
     backbone = {"name": "hubert_base", "weights": {"path": str(tmp_path / "hubert")}}
     trainer = trainer_for(write_study("audio", backbone=backbone), workspace, "training.ema=0")
-    assert size_of(trainer.network.encoder) == 94_371_712
     assert len(trainer.network.layers()) == 14
     assert trainer.step().scalars["loss"].isfinite()
-    shutil.rmtree(tmp_path / "hubert")
 
 
 def test_the_classes_left_out_of_imagenet_are_those_like_cifar10s():

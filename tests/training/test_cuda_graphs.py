@@ -58,7 +58,7 @@ def paths_of(workspace, tmp_path):
 def test_each_pass_of_a_step_has_its_own_recording(
     algorithm, passes, graphs, paths_of, write_study
 ):
-    assert paths_of(write_study("wrn", algorithms=algorithm)) == ("cuda_graphs",)
+    assert paths_of(write_study("image", algorithms=algorithm)) == ("cuda_graphs",)
     assert len({pool for pool, _ in graphs}) == passes
     # Of the eight steps, and once for the check.
     assert [len(shapes) for _, shapes in graphs] == passes * [8 - EAGER_PASSES + 1]
@@ -85,7 +85,7 @@ def with_other_gradient(compute, sources):
 
 
 def with_other_statistics(compute, sources):
-    for _ in range(50):
+    for _ in range(20):
         output = compute(*sources)
     return output
 
@@ -104,7 +104,7 @@ def test_a_faulty_graph_is_given_up(fault, reason, paths_of, write_study, monkey
     monkeypatch.setattr(
         cuda_graph_capture, "capture", lambda compute, *_: lambda *xs: fault(compute, xs)
     )
-    assert paths_of(write_study("wrn")) == ()
+    assert paths_of(write_study("wrn" if fault is with_other_statistics else "image")) == ()
     (warning,) = (each for each in capsys.readouterr().err.splitlines() if "warning" in each)
     assert warning.startswith("warning: training goes on without CUDA graphs")
     assert warning.endswith(reason)
@@ -120,7 +120,7 @@ def test_nothing_is_recorded_on_a_card_that_is_half_full(
     graphs, paths_of, write_study, monkeypatch
 ):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2, 4))
-    assert paths_of(write_study("wrn")) == ()
+    assert paths_of(write_study("image")) == ()
     assert not graphs
 
 
@@ -128,7 +128,7 @@ def test_nothing_is_recorded_on_a_card_that_is_half_full(
 @pytest.mark.parametrize("first_step", [0, EAGER_PASSES + 1])
 def test_a_graph_is_never_differentiated_twice(how, first_step, graphs, write_study, workspace):
     trainer, paths = (
-        trainer_for(write_study("wrn", algorithms="supervised"), workspace),
+        trainer_for(write_study("image", algorithms="supervised"), workspace),
         FastPaths(),
     )
     first_layer = next(trainer.network.parameters())

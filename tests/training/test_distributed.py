@@ -62,8 +62,8 @@ LAUNCHER = """
 import sys
 from semibench.workflow.interrupts import Interruption
 from semibench.study.workspace import Workspace
-from semibench.workflow.steps.train import start_team
-sys.exit(start_team(2, [Workspace().run(sys.argv[-1])], Interruption()))
+from semibench.workflow.steps.train import launch_processes
+sys.exit(launch_processes(2, [Workspace().run(sys.argv[-1])], Interruption()))
 """
 
 
@@ -77,7 +77,7 @@ def test_the_processes_save_when_warned_and_any_number_of_processes_continues(
     with subprocess.Popen(
         [sys.executable, "-c", LAUNCHER, "train", study, key], cwd=workspace.root
     ) as job:
-        wait_for(folder.steps_logged)
+        wait_for(lambda: folder.steps_logged() or job.poll() is not None)
         job.send_signal(signal.SIGURG)
     assert job.returncode == 75
     assert 0 < folder.last_heartbeat().step < 200

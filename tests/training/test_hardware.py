@@ -9,9 +9,8 @@ import torch
 
 from helpers import prepared
 from natives import write_translator
-from semibench.common.errors import UserError
+from semibench.common.errors import UserError, warn_once
 from semibench.study.settings.training import Execution
-from semibench.training import hardware
 from semibench.training.distributed import ProcessGroup
 from semibench.training.hardware import Hardware, choose_device
 from semibench.workflow.planning import make_plan
@@ -28,7 +27,7 @@ def machine(tmp_path, monkeypatch):
     """Pretends that a machine has these cards, and PyTorch's build for CUDA 13."""
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    hardware._warn_once.cache_clear()
+    warn_once.cache_clear()
 
     def pretend(*cards, driver="580.65.06", in_job=False):
         lines = "\n".join(f"{name}, {driver}, {major}.{minor}" for name, (major, minor), _ in cards)

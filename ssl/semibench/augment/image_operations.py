@@ -72,14 +72,10 @@ def autocontrast(images: Tensor) -> Tensor:
 
 def equalize(images: Tensor) -> Tensor:
     """Flatten each channel's histogram."""
-    levels = images.flatten(2).long()
-    histogram = levels.new_zeros(*levels.shape[:2], 256)
-    histogram.scatter_add_(2, levels, levels.new_ones(()).expand_as(levels))
-    in_top_level = histogram.gather(2, levels.amax(2, keepdim=True))
-    per_level = (levels.shape[2] - in_top_level) // 255
-    darker = (histogram.cumsum(2) - histogram).gather(2, levels)
-    equalised = ((darker + per_level // 2) // per_level.clamp(min=1)).clamp_(max=255)
-    return torch.where(per_level > 0, equalised, levels).byte().view(images.shape)
+    from torchvision.transforms.v2 import functional  # slow to import
+
+    equalised: Tensor = functional.equalize(images)
+    return equalised
 
 
 def rotate(images: Tensor, degrees: Magnitudes) -> Tensor:

@@ -3,18 +3,16 @@
 import ctypes
 import dataclasses
 import platform
-import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Self
 
 import torch
 
 from semibench.common.environment import in_slurm_job
-from semibench.common.errors import WARNING_PREFIX, UserError
+from semibench.common.errors import UserError, warn_once
 from semibench.common.files import any_lock, lock
 from semibench.models.encoder import Encoder
 from semibench.study.plan import RunSpec
@@ -96,18 +94,12 @@ class Hardware:
             held.callback(torch.cuda.empty_cache)  # the job's next run may get another GPU
             yield dataclasses.replace(self, device=device)
 
-    @contextmanager
-    def computing(self, exact: bool = False) -> Iterator[None]:
+    def computing(self, exact: bool = False) -> AbstractContextManager[object]:
         """Set the precision of a forward pass. An `exact` pass is float32 throughout."""
         if exact:
             # cuDNN rounds float32 convolutions to ten bits unless it is told not to.
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                yield
-        elif self.bfloat16:
-            with torch.autocast(self.device.type, torch.bfloat16):
-                yield
-        else:
-            yield
+            return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+        return torch.autocast(self.device.type, torch.bfloat16) if self.bfloat16 else nullcontext()
 
 
 def choose_device(execution: Execution, is_long: bool = False) -> torch.device:
@@ -126,13 +118,8 @@ def choose_device(execution: Execution, is_long: bool = False) -> torch.device:
             "in cluster.yaml, or set execution.device: cpu"
         )
     if cause or in_slurm_job():
-        _warn_once(f"{cause or NO_GPU}. The CPU is used instead.")
+        warn_once(f"{cause or NO_GPU}. The CPU is used instead.")
     return torch.device("cpu")
-
-
-@cache
-def _warn_once(message: str) -> None:
-    print(WARNING_PREFIX + message, file=sys.stderr)
 
 
 def gpus_as_good_as(device: torch.device) -> list[int]:
