@@ -19,7 +19,7 @@ from semibench.analysis.experiments import (
 )
 from semibench.analysis.ranks import SUPERVISED_ONLY
 from semibench.analysis.scores import METRICS
-from semibench.analysis.statistics import Gain, holm, verdict
+from semibench.analysis.statistics import GainEstimate, holm, verdict
 
 GAIN_COLUMNS = ["gain", "gain_low", "gain_high", "p_adjusted", "verdict"]
 Row = dict[Any, Any]
@@ -108,21 +108,23 @@ class Gains:
             rows.append(row)
         return rows
 
-    def _pooled(self, group: Sequence[Experiment]) -> Gain | None:
+    def _pooled(self, group: Sequence[Experiment]) -> GainEstimate | None:
         datasets = grouped((each for each in group if each.baseline), "dataset").values()
         gains: list[list[Any]] = [[self._paired[each] for each in own] for own in datasets]
-        return Gain.pooled(gains) if all(map(all, gains)) else None
+        return GainEstimate.pooled(gains) if all(map(all, gains)) else None
 
 
 def scope_of(first: Experiment, tasks: int) -> str:
     return f"mean over {tasks} settings" if tasks > 1 else first.title
 
 
-def _paired(experiment: Experiment) -> Gain | None:
+def _paired(experiment: Experiment) -> GainEstimate | None:
     baseline = experiment.baseline
     if not (baseline and baseline.complete and experiment.complete):
         return None
-    return Gain.paired(*(np.stack([s.mistakes for s in e.scores]) for e in (baseline, experiment)))
+    return GainEstimate.paired(
+        *(np.stack([s.mistakes for s in e.scores]) for e in (baseline, experiment))
+    )
 
 
 def _runs_compared(group: Sequence[Experiment]) -> tuple[str, ...]:

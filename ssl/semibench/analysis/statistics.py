@@ -15,7 +15,7 @@ SMALLEST_P = 1e-12
 
 
 @dataclass(frozen=True)
-class Gain:
+class GainEstimate:
     """The baseline's error minus an algorithm's, in percentage points, with its uncertainty."""
 
     # Independent observations: one for each seed, or for each seed of each dataset.
