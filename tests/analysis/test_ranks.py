@@ -122,6 +122,10 @@ def test_a_table_ranks_alike_however_it_was_saved(tmp_path, content):
     assert ranks_of(tmp_path, content) == {"b": (1.75, 0), "a": (2, 1), "c": (2.25, 0)}
 
 
+def test_a_tie_with_supervised_is_no_loss(tmp_path):
+    assert ranks_of(tmp_path, CLEAN.replace("y,40,a,3", "y,40,a,2.5"))["a"] == (2, 0)
+
+
 def test_accuracies_rank_the_other_way(tmp_path):
     expected = {"b": (2.25, 2), "a": (2, 1), "c": (1.75, 2)}
     assert ranks_of(tmp_path, CLEAN, higher_is_better=True) == expected

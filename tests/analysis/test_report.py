@@ -1,20 +1,20 @@
+import dataclasses
 import json
 import shutil
 
 import numpy as np
 import pytest
-from sklearn import metrics as sklearn_metrics
 
 from helpers import read_csv, trained
-from semibench.analysis import diagnostics
+from pending_jobs import worked_off
 from semibench.analysis.exhibits import per_task
-from semibench.analysis.metrics import classification_metrics
 from semibench.analysis.report import write_report
 from semibench.analysis.scores import Scorer
-from semibench.analysis.statistics import Gain
+from semibench.analysis.statistics import GainEstimate
 from semibench.data.store import read_truth
 from semibench.study.run_folder import Predictions
 from semibench.study.workspace import Workspace
+from semibench.workflow.planning import make_plan
 
 HOSTILE = "<img src=x onerror=\"document.title='hacked'\"> $x^$ [/b]"
 
@@ -77,7 +77,7 @@ def test_the_tables_score_the_selected_predictions(plan, workspace, folder):
         assert float(row["best_checkpoint_error"]) <= float(row["error"])
         wrong.setdefault(row["algorithm"], []).append(mistakes)
     summary = {row["algorithm"]: row for row in read_csv(folder / "summary.csv")}
-    gain = Gain.paired(np.array(wrong["supervised"]), np.array(wrong["vat"]))
+    gain = GainEstimate.paired(np.array(wrong["supervised"]), np.array(wrong["vat"]))
     found = [float(summary["vat"][name]) for name in ("mean", "gain", "gain_high")]
     expected = [100 * np.mean(wrong["vat"]), gain.mean, gain.mean + gain.margin()]
     assert found == pytest.approx(expected, abs=1e-4)
@@ -86,19 +86,19 @@ def test_the_tables_score_the_selected_predictions(plan, workspace, folder):
     assert metrics["two_moons, 6 labels, mlp"]["vat"] == float(summary["vat"]["mean"])
 
 
-def test_class_metrics_are_scikit_learns():
-    generator = np.random.default_rng(0)
-    truth, predicted = (
-        generator.choice(4, 99, p=[0.6, 0.2, 0.1, 0.1]),
-        generator.integers(3, size=99),
-    )
-    *expected, _ = sklearn_metrics.precision_recall_fscore_support(
-        truth, predicted, average="macro", zero_division=0
-    )
-    expected.append(sklearn_metrics.balanced_accuracy_score(truth, predicted))
-    found = classification_metrics(truth, predicted)
-    names = ["precision", "recall", "f1", "balanced_accuracy"]
-    assert [found[name] / 100 for name in names] == pytest.approx(expected)
+def test_the_selected_checkpoint_is_scored_and_a_new_result_is_scored_again(plan, workspace):
+    key = plan.cells[0].run
+    run, (predictions, labels) = workspace.run(key), Scorer(plan, workspace).load(key)
+    classes = np.tile(labels[predictions.rows], (4, 1))
+    for row, percent in zip(classes, [40, 10, 20, 30], strict=True):
+        row[: len(row) * percent // 100] ^= 1
+    dataclasses.replace(predictions, classes=classes).write(run.predictions_file)
+    for evaluation, error in [(0, 40), (2, 20)]:
+        result = run.result().replace(selected_step=int(predictions.steps[evaluation]), seconds=0)
+        run.result_file.write_text(result.model_dump_json())
+        score = Scorer(plan, workspace).score(key)
+        found = [score.metrics["error"], score.metrics["best_checkpoint_error"]]
+        assert [*found, 100 * score.mistakes.mean()] == pytest.approx([error, 10, error])
 
 
 def test_a_report_removes_its_own_earlier_files_and_no_others(plan, workspace, folder):
@@ -148,40 +148,6 @@ def test_a_run_on_other_data_is_not_scored(plan, workspace):
     assert (first["status"], first["error"]) == ("stale", "")
 
 
-def test_pseudo_labels_are_scored_where_they_counted_and_the_truth_is_known():
-    labels = np.array([0, 1, 1, -1, 0, 1, -2])
-    sample = [(5, 0, 0, 1), (5, 1, 0, 1), (5, 2, 0, 0), (5, 3, 0, 1), (9, 1, 1, 1), (12, 1, 1, 0)]
-    sample.append((15, 6, 0, 1))  # of a class that the task leaves out
-    predictions = Predictions(
-        rows=np.array([4, 5]),
-        steps=np.array([12]),
-        classes=np.array([[1, 1]]),
-        pseudo_labels=np.array(sample).T,
-        task_classes=np.arange(2),
-        validation_rows=np.zeros(0),
-        validation_classes=np.zeros(0),
-        label_counts=np.ones(2),
-        novelty=np.zeros(0),
-    )
-    found = diagnostics.curves(predictions, [{"step": 5, "unlabelled_used": 75.0}], labels)
-    assert found["pseudo_label_accuracy"] == {5: 50, 9: 100, 15: 0}
-    assert (found["class_share/0"], found["class_share/1"]) == ({12: 0}, {12: 100})
-
-
-@pytest.mark.parametrize(
-    ("truth", "predicted", "flags"),
-    [
-        ([50, 50], [2, 98], ["collapsed to one class"]),
-        ([95, 5], [96, 4], []),
-        ([10] * 10, [20, 0] + [10] * 8, ["lost a class"]),
-        ([10] * 100, [20, 0] + [10] * 98, []),
-    ],
-)
-def test_collapse_is_flagged_and_skew_is_not(truth, predicted, flags):
-    truth, predicted = (np.repeat(np.arange(len(each)), each) for each in (truth, predicted))
-    assert diagnostics.flags(truth, predicted, []) == flags
-
-
 def test_the_report_flags_an_empty_mask(folder):
     page = folder / "report.html"
     flags = {row["algorithm"]: row["flags"] for row in read_csv(page.parent / "summary.csv")}
@@ -198,6 +164,29 @@ def test_a_good_models_pseudo_labels_score_as_good(workspace):
     scorer, (key,) = Scorer(plan, workspace), plan.runs
     assert scorer.curves(key)["pseudo_label_accuracy"][150] > 90
     assert scorer.score(key).flags == []
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_the_report_judges_each_remedy_against_its_base(write_study, workspace):
+    study = write_study(
+        dataset="digits",
+        backbone="mlp",
+        labels=60,
+        split={"imbalance": 10, "without": "6-9", "mismatch": 0.3},
+        algorithms=["supervised", "fixmatch", "fixmatch_saw", "openmatch", "softmatch_saw"],
+        seeds=[0, 1],
+    )
+    plan = worked_off(make_plan(study, ["training.steps=60"]), workspace)
+    folder = write_report(plan, workspace).parent
+    summary = {row["algorithm"]: row for row in read_csv(folder / "summary.csv")}
+    rows = read_csv(folder / "tables/remedies-study.csv")
+    assert [row["Algorithm"] for row in rows] == ["fixmatch_saw", "openmatch"]
+    for row in rows:
+        saved = float(summary["fixmatch"]["mean"]) - float(summary[row["Algorithm"]]["mean"])
+        assert float(row["Gain over its base"]) == pytest.approx(saved, abs=0.01)
+    supervised = summary["supervised"]
+    assert float(supervised["head_recall"]) > float(supervised["tail_recall"])
+    assert float(supervised["auroc"]) > 55
 
 
 @pytest.mark.browser

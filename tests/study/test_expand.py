@@ -123,6 +123,33 @@ def test_tasks_that_would_share_a_table_row_need_names(write_study):
     assert [cell.variant for cell in plan.cells] == ["a", "b"]
 
 
+def test_all_means_the_algorithms_that_train_less_those_skipped(write_study):
+    plan = make_plan(write_study(algorithms="all", tasks=[{"skip": "vat"}]))
+    names = [cell.algorithm for cell in plan.cells]
+    assert set(names[:2]) == {"supervised", "fullysupervised"}
+    assert "fixmatch" in names
+    assert not {"vat", "linear_probe", "fixmatch_adsh", "openmatch"}.intersection(names)
+
+
+def test_pretraining_on_the_tasks_own_dataset_holds_out_the_same_examples(write_study):
+    pretraining = {"protocol": "scratch", "dataset": "digits", "split": {"without": "0-4"}}
+    split = {"without": "5-9", "validation": 50, "test": 0.3}
+    plan = make_plan(write_study(dataset="digits", split=split, pretraining=pretraining))
+    options = plan.runs[plan.runs[plan.cells[0].run].pretraining].split.options
+    assert (options.without, options.validation, options.test) == (("0-4",), 50, 0.3)
+
+
+def test_per_dataset_overrides_per_modality_and_a_sweep_overrides_set(write_study):
+    def steps(count):
+        return {"training": {"steps": count}}
+
+    layers = {"per_modality": {"features": steps(2)}, "per_dataset": {"two_moons": steps(3)}}
+    assert only_run(write_study(per_modality=layers["per_modality"])).training.steps == 2
+    assert only_run(write_study(**layers)).training.steps == 3
+    swept = write_study(sweep={"training.steps": [5]})
+    assert only_run(swept, "training={steps: 4}").training.steps == 5
+
+
 def test_later_layers_win(write_study):
     study = write_study(
         algorithms="fixmatch_adsh",
