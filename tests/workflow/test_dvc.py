@@ -5,9 +5,10 @@ import subprocess
 
 import pytest
 
-from helpers import python
+from helpers import python, trained
 from semibench.common.files import write_text
 from semibench.common.installation import ROOT
+from semibench.workflow.steps.pin import pin_runs, restore
 
 
 def git(folder, *words):
@@ -77,3 +78,16 @@ def test_results_are_pinned_compared_and_carried_to_another_clone(write_study, t
     python("dvc", "checkout", "--force", cwd=first)
     assert len(results_of(first)) == 4
     assert all(file.exists() for file in private)
+
+
+def test_only_finished_runs_are_pinned_and_restoring_replaces_none(write_study, workspace):
+    plan = trained(write_study(seeds=[0, 1, 2]), workspace)
+    lost, kept, unfinished = map(workspace.run, plan.runs)
+    unfinished.result_file.unlink()
+    pin_runs(plan, workspace)
+    for folder in (lost, unfinished):
+        shutil.rmtree(folder.path)
+    kept.history_file.write_text("newer")
+    assert restore(plan, workspace) == 1
+    assert lost.finished
+    assert kept.history_file.read_text() == "newer"

@@ -28,6 +28,7 @@ def test_cost_and_time_limits_follow_the_measured_speed(semibench, write_study, 
     job = find_pending_jobs(plan, workspace, parallel_jobs=1).jobs["train"][long]
     assert resources.minutes(job, Cluster()) == 90 + 5 + 10
     assert resources.minutes(job, Cluster(slot_minutes=60)) == 60
+    assert resources.minutes(job, Cluster(), attempt=2) == Cluster().slot_minutes
     first, second = (resources.megabytes(job, Cluster(), attempt) for attempt in (1, 2))
     assert resources.BASE_MEGABYTES < first < second
 

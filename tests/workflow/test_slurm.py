@@ -1,12 +1,14 @@
 """Reading SLURM's answers, and taking over its jobs. test_cluster.py has the real thing."""
 
 import os
+import signal
 import subprocess
 
 import pytest
 
 from semibench.common.files import write_text
 from semibench.workflow import invocations, slurm_wrappers
+from semibench.workflow.interrupts import Interruption
 from semibench.workflow.planning import make_plan
 from semibench.workflow.slurm_queue import QueuedJob, comment_of, seconds_left
 
@@ -128,3 +130,28 @@ def test_a_submission_that_got_no_answer_is_looked_for_before_it_is_repeated(
     squeue("11|PENDING|call|mine@another\n12|PENDING|call|mine@call\n")
     assert submit().stdout == "12\n"
     assert (tmp_path / "calls").read_text() == "\n"
+
+
+def test_an_adopted_job_is_submitted_only_when_it_is_retried(squeue, tmp_path):
+    write_text(tmp_path / "bin/sbatch", "#!/bin/sh\necho 8")
+    (tmp_path / "bin/sbatch").chmod(0o755)
+    (folder := tmp_path / "later").mkdir()
+    comment = comment_of("train", "run")
+    adopted = {comment: QueuedJob("7", "RUNNING", "a", comment, "earlier")}
+    slurm_wrappers.install(folder, tmp_path / "log", adopted)
+    command = ["sbatch", "--comment", comment]
+    assert subprocess.check_output(command, input="", text=True) == "7\n"
+    assert (folder / "train/run").exists()
+    assert subprocess.check_output(command, input="", text=True) == "8\n"
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_a_job_near_its_time_limit_is_requeued_unless_it_was_cancelled(monkeypatch, is_cancelled):
+    handlers, requeued = {}, []
+    monkeypatch.setattr(signal, "signal", handlers.__setitem__)
+    monkeypatch.setattr(Interruption, "requeue", lambda self: requeued.append(self))
+    stop = Interruption()
+    for number in [signal.SIGURG, *[signal.SIGTERM] * is_cancelled]:
+        handlers[number](number, None)
+    assert stop.leave(stalled=False) == 75
+    assert bool(requeued) != is_cancelled

@@ -181,3 +181,10 @@ def test_a_moved_workspace_takes_its_store_along_whatever_its_name(write_study, 
     assert list(second.parent.iterdir()) == [second]
     client, runs = tracked(f"sqlite:///{shutil.copy(second / 'mlflow.db', tmp_path)}")
     assert [len(client.list_artifacts(run.info.run_id)) for run in runs] == [4, 4]
+
+
+def test_tuning_trials_are_logged_without_their_test_error(write_study, workspace):
+    plan = trained(write_study(tuning={"trials": 2, "validation": 20}), workspace)
+    assert sync(plan, workspace) == 3
+    _, runs = tracked(f"sqlite:///{workspace.root / 'mlflow.db'}")
+    assert [run.info.run_name for run in runs if "error" in run.data.metrics] == [plan.cells[0].run]
