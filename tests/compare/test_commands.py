@@ -229,6 +229,25 @@ def test_a_test_set_decides_and_names_stay_text(moons, tmp_path):
         run("compare", moons(), "-o", tmp_path / "third", "--test", moons(), *QUICK)
 
 
+def test_a_folders_test_part_is_judged_on_and_never_learnt_from(own, tmp_path):
+    data, backbone = own("image")
+    (tmp_path / "parts").mkdir()
+    data = data.rename(tmp_path / "parts/train")
+    run("compare", data, "-o", tmp_path / "without", backbone, *QUICK)
+    for number, name in enumerate(["cat", "dog", "owl"]):
+        (data.parent / "test" / name).mkdir(parents=True)
+        Image.new("RGB", (16, 16), tuple(200 * (at == number) for at in range(3))).save(
+            data.parent / "test" / name / "0.png"
+        )
+    run("compare", data.parent, "-o", tmp_path / "with", backbone, *QUICK)
+    assert verdict_in(tmp_path / "with")["judged_on"] == "test"
+    first, second = (
+        safetensors.torch.load_file(tmp_path / each / "model/learnt.safetensors")["head.weight"]
+        for each in ("with", "without")
+    )
+    assert first.numpy() == pytest.approx(second.numpy(), abs=1e-3)
+
+
 def test_copies_are_reported_however_they_were_saved(own, tmp_path):
     data, backbone = own("image")
     Image.open(data / "cat/0.png").convert("RGBA").save(data / "dog/COPY.TIFF")

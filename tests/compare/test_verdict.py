@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from semibench.compare.candidates import ENSEMBLE, PROBE, Candidate, TrainingSet, candidates_for
+from semibench.compare.candidates import ENSEMBLE, PROBE, Candidate, candidates_for
+from semibench.compare.fitting import TrainingSet
 from semibench.compare.folds import connected_groups, cross_validate, make_folds
 from semibench.compare.pool_advice import find_outliers, worth_labelling
 from semibench.compare.verdict import HeldOutPredictions, judge

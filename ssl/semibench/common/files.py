@@ -1,4 +1,4 @@
-"""Writing files and folders so that a crash never leaves a partial one under the final name."""
+"""Atomic writes, locks and digests. A crash never leaves a partial file under its final name."""
 
 import codecs
 import csv

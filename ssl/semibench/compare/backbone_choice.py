@@ -1,4 +1,4 @@
-"""The backbone and the preprocessing that suit some examples."""
+"""Choosing the backbone and the preprocessing for a user's examples."""
 
 import math
 from collections.abc import Sequence

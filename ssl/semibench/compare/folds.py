@@ -8,7 +8,8 @@ from scipy import sparse
 from sklearn.model_selection import StratifiedGroupKFold
 
 from semibench.common.progress import progress_bar
-from semibench.compare.candidates import Candidate, TrainingSet
+from semibench.compare.candidates import Candidate
+from semibench.compare.fitting import TrainingSet
 from semibench.compare.verdict import HeldOutPredictions
 from semibench.data.store import Rows
 

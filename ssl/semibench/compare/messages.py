@@ -16,7 +16,7 @@ HEADLINES = {
     "hurts": "Unlabelled data hurts.",
     "cannot tell": "Cannot tell whether unlabelled data helps.",
 }
-# A skewed pool can do as much, but a model that has lost a class looks the same.
+# Of the expected count. So few may mean a skewed pool, or a model that has lost the class.
 RARELY_PREDICTED = 0.1
 
 
@@ -58,7 +58,7 @@ def warnings_for(comparison: Comparison, dataset: UserDataset) -> Iterator[str]:
         extra = sum(len(each) - 1 for each in comparison.duplicates)
         labels = ({examples[row].label for row in each} - {None} for each in comparison.duplicates)
         conflicts = sum(len(each) > 1 for each in labels)
-        yield f"Duplicates: {extra:,} of the examples repeat another, exactly or nearly." + (
+        yield f"Duplicates: {extra:,} examples are copies or near copies of another." + (
             f" In {conflicts:,} of the cases, the copies have different labels."
             if conflicts
             else ""

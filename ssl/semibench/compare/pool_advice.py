@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
-from semibench.compare.candidates import TrainingSet
+from semibench.compare.fitting import TrainingSet
 from semibench.data.store import Floats, Rows
 
 MOST_LISTED = 20

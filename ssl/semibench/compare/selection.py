@@ -11,7 +11,8 @@ from scipy import sparse
 from semibench.algorithms.shallow.methods import pool_sample
 from semibench.common.errors import UserError
 from semibench.common.progress import progress_bar
-from semibench.compare.candidates import Candidate, TrainingSet, candidates_for
+from semibench.compare.candidates import Candidate, candidates_for
+from semibench.compare.fitting import TrainingSet
 from semibench.compare.folds import connected_groups, cross_validate, groups_per_class
 from semibench.compare.verdict import HeldOutPredictions, judge
 from semibench.data.examples import Source

@@ -118,7 +118,7 @@ class Verdict:
 
     @property
     def more_labels(self) -> int:
-        """About how many would show a gain of this size, or that there is none worth having."""
+        """About how many more labels would confirm this gain, or show that it is negligible."""
         if self.verdict != "cannot tell":
             return 0
         needed = self.examples * ((self.margin / max(abs(self.gain), NEGLIGIBLE)) ** 2 - 1)
@@ -126,7 +126,7 @@ class Verdict:
 
 
 def judge(validation: HeldOutPredictions, test: HeldOutPredictions | None = None) -> Verdict:
-    """A test set decides the verdict, and has no say in what is recommended."""
+    """A test set decides the verdict, but does not affect which model is recommended."""
     contenders = [each for each in validation.logits if each.uses_pool]
     baselines = [each for each in validation.logits if not each.uses_pool]
     contender, baseline = validation.best(contenders, ENSEMBLE), validation.best(baselines, PROBE)

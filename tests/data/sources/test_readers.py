@@ -113,6 +113,13 @@ def test_a_table_of_audio_files_with_parts(tmp_path, samples):
         list(read_tables(table, layout, "audio"))
 
 
+def test_a_split_column_can_hide_a_label_and_an_empty_paraphrase_is_the_original(tmp_path):
+    (tmp_path / "a.csv").write_text("text,other,label,part\na,x,1,train\nb,,2,unlabelled\n")
+    layout = TableLayout(input="text", split="part", back_translations=["other"])
+    examples = read_tables(tmp_path / "a.csv", layout, "text")
+    assert [(e.label, e.back_translations) for e in examples] == [("1", ("x",)), (None, ("b",))]
+
+
 def test_a_folder_of_tables_gives_the_parts(tmp_path):
     for name in ("test", "train", "dev"):
         (tmp_path / f"{name}.csv").write_text(f"text,label\n{name},a\n")
@@ -178,7 +185,8 @@ def test_every_audio_format_decodes_to_the_same_wave(tmp_path, name, rate, chann
     def tone(rate):
         return 0.5 * np.sin(2 * np.pi * 440 * np.arange(rate // 2) / rate)
 
-    soundfile.write(tmp_path / name, np.tile(tone(rate)[:, None], channels), rate, subtype)
+    loudness = [1.5, 0.5] if channels == 2 else [1]
+    soundfile.write(tmp_path / name, np.outer(tone(rate), loudness), rate, subtype)
     error = decode_audio(tmp_path / name) / 2**15 - tone(16000)
     assert np.abs(error[100:-100]).max() < 2e-3
 

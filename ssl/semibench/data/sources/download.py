@@ -1,4 +1,4 @@
-"""Gathering a dataset's files in one folder, unpacked."""
+"""Downloading and unpacking all of a dataset's files."""
 
 import os
 import tarfile

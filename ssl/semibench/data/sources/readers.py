@@ -1,4 +1,4 @@
-"""Choosing a dataset's reader, naming the labels that it gives, and hashing what it reads."""
+"""Reading a study's dataset with the reader that it names, and hashing its content."""
 
 import dataclasses
 import hashlib

@@ -1,4 +1,4 @@
-"""Finding one file: in place, in a mirror, or at its addresses. Only a whole one is accepted."""
+"""Getting one file from the disk, a mirror or its URL, with retries and a check of its content."""
 
 import gzip
 import json

@@ -1,4 +1,4 @@
-"""Telling from a sample of a table which columns are its label and its input."""
+"""Inferring from a sample of a table which columns hold its labels and its inputs."""
 
 import re
 import unicodedata
@@ -174,7 +174,7 @@ def _may_be_input(
     beside_gaps = {cell for cell, own in pairs if not own or own in unlabelled}
     if len(beside_gaps) != 1:
         return True
-    # The label in other words: it is missing where that is, or has one code for each of its values.
+    # It repeats the label if it is missing in the same rows, or has one value for each class.
     is_code = len(pairs) == len({own for _, own in pairs}) <= len(column.cells) / 2
     return not (is_code or beside_gaps.pop().lower() in MISSING)
 

@@ -1,4 +1,7 @@
-"""A table's file as rows of text cells, before it is known which row is the header."""
+"""Reading each table format as rows of text cells, before it is known which row is the header.
+
+To add a format, add its suffixes to `TABLE_SUFFIXES` and its `RawTable` to `read_raw_tables`.
+"""
 
 import csv
 import itertools

@@ -34,7 +34,7 @@ class Table:
         else:
             names = set(map(folded, expected))
             self._raw, self._header_line, cells = max(
-                rows, key=lambda each: _likeness_to_header(each[0], each[2], names)
+                rows, key=lambda each: _header_score(each[0], each[2], names)
             )
         self.sheet = self._raw.sheet if len(raw_tables) > 1 else ""
         self.columns = list(map(tidy, cells))
@@ -84,8 +84,8 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_]+", " ", tidy(name).casefold())
 
 
-def _likeness_to_header(raw: RawTable, cells: list[str], names: set[str]) -> tuple[int, int, int]:
-    """Failing names, a header has most of its cells filled, and as many as the rows under it."""
+def _header_score(raw: RawTable, cells: list[str], names: set[str]) -> tuple[int, int, int]:
+    """A header has the expected names. Otherwise it is mostly filled, and as wide as other rows."""
     filled = sum(map(bool, map(tidy, cells)))
     is_full = filled > max(1, len(cells) / 2)
     matches = len(names.intersection(map(folded, cells)))
