@@ -1,4 +1,4 @@
-"""The docs' links lead somewhere, their commands exist, and their studies can be planned."""
+"""The docs' links, files and commands exist, and their studies can be planned."""
 
 import re
 import shlex
@@ -11,6 +11,7 @@ from semibench.cli import app
 from semibench.common.installation import ROOT
 from semibench.study import catalogue
 from semibench.study.layers import read_yaml
+from semibench.study.settings.augmentation import VIEW_SETTINGS
 from semibench.study.settings.cluster import Cluster
 from semibench.study.settings.split import SplitOptions
 from semibench.study.settings.training import Execution, Training
@@ -48,6 +49,18 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target)
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_source_files_exist(page):
+    folders = [ROOT, ROOT / "ssl/semibench"]
+    named = re.findall(r"[` ]([\w.-]+/[\w./-]*\.(?:py|sh|yaml))\b", PAGES[page])
+    assert not [name for name in named if not any((folder / name).exists() for folder in folders)]
+
+
+def test_the_readme_links_to_every_page():
+    readme = PAGES[ROOT / "README.md"]
+    assert not [page for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme]
+
+
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
 def test_commands_parse_and_their_studies_plan(words):
     name, *arguments = words
@@ -77,6 +90,12 @@ def test_every_setting_is_documented(settings, page):
     assert not [
         key for key in settings.model_fields if f"`{key}`" not in PAGES[ROOT / f"docs/{page}.md"]
     ]
+
+
+@pytest.mark.parametrize("modality", VIEW_SETTINGS)
+def test_every_augmentation_is_documented(modality):
+    keys = VIEW_SETTINGS[modality].model_fields.keys() - {"modality"}
+    assert not [key for key in keys if f"`{modality}.{key}`" not in PAGES[ROOT / "docs/data.md"]]
 
 
 def test_the_citation_and_the_changelog_have_the_packages_version():

@@ -1,12 +1,13 @@
-"""Plug-ins, through the example in the docs."""
+"""Plug-ins, through the example in the docs. test_walkthroughs.py runs one through Snakemake."""
 
 import re
 import sys
 
 import pytest
 
-from helpers import SEMI_SUPERVISED, prepared, python, read_csv, trained, trainer_for
+from helpers import SEMI_SUPERVISED, prepared, python, trained, trainer_for
 from semibench.algorithms.registry import Registry
+from semibench.analysis.scores import Scorer
 from semibench.common.errors import UserError
 from semibench.common.installation import ROOT
 from semibench.training.run import train
@@ -26,12 +27,15 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
-def test_the_documented_example_runs(study, workspace):
-    python("semibench", "run", study, "-d", workspace.root)
-    rows = read_csv(workspace.results("rings") / "runs.csv")
-    assert [row["algorithm"] for row in rows] == ["supervised", "marginmatch"]
-    assert all(float(row["error"]) < 25 for row in rows)
-    assert "\nmarginmatch & " in (workspace.results("rings") / "tables/errors.tex").read_text()
+def test_the_documented_example_learns(study, workspace):
+    # The workflow's jobs get only the plan, and must load the plug-in's reader from that.
+    workspace.root.mkdir()
+    (workspace.root / "plan.json").write_text(make_plan(str(study)).model_dump_json())
+    python("semibench", "prepare", "plan.json", cwd=workspace.root)
+    plan = trained(str(study), workspace)
+    scorer = Scorer(plan, workspace)
+    assert [cell.algorithm for cell in plan.cells] == ["supervised", "marginmatch"]
+    assert all(scorer.score(cell.run).metrics["error"] < 25 for cell in plan.cells)
 
 
 def test_an_edit_changes_the_ids_of_the_runs_that_use_the_plugin(study):
