@@ -105,3 +105,11 @@ def test_every_view_has_the_tasks_length(write_study, workspace):
         assert batch.values.shape[1] == 2400
         assert not batch.values[~batch.mask].any()
     assert not batches[0].values.equal(batches[1].values)
+
+
+def test_only_strong_views_get_effects(write_study, workspace):
+    settings = "audio={effects: [gain], seconds: 0.4}"  # longer than any clip, so none is cropped
+    views, rows = trainer_for(write_study("audio"), workspace, settings).context.views, np.arange(9)
+    weak, strong = (views.augmented(rows, view, Randomness(0)).values for view in (WEAK, STRONG))
+    assert weak.equal(views.plain(rows).values)
+    assert (strong.abs().amax(1) - weak.abs().amax(1)).mean() > 0.1

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,8 @@ from torchvision.transforms import RandomResizedCrop
 
 from semibench.augment import crops, image_operations
 from semibench.augment import image as augment
+from semibench.augment.views import MEDIUM, STRONG, WEAK
+from semibench.common.randomness import Randomness
 from semibench.study.settings.augmentation import ImageSettings
 
 
@@ -159,3 +163,18 @@ def test_operations_leave_their_input_alone():
         apply(images, np.full(len(images), (low + 2 * high) / 3))
     image_operations.fill_boxes(images, np.ones((4, len(images)), dtype=np.int64), (1, 2, 3))
     assert images.equal(original)
+
+
+@pytest.mark.parametrize(
+    ("view", "operations", "has_cutout"), [(WEAK, 0, False), (MEDIUM, 1, True), (STRONG, 3, True)]
+)
+def test_a_view_gets_the_changes_of_its_strength(view, operations, has_cutout, monkeypatch):
+    monkeypatch.setitem(augment.OPERATIONS, "identity", augment.Operation(lambda x, _: x + 1))
+    black = SimpleNamespace(
+        manifest=SimpleNamespace(shape=(3, 8, 8), compressed=False),
+        inputs=SimpleNamespace(values=np.zeros(20 * 3 * 8 * 8, np.uint8)),
+    )
+    settings = ImageSettings(operations=["identity"], operations_per_view=3)
+    views = augment.ImageViews(black, settings, torch.device("cpu"))
+    red = views.augmented(np.arange(20), view, Randomness(0)).values[:, 0]
+    assert red.unique().tolist() == [operations, *[augment.CUTOUT_COLOUR[0]] * has_cutout]

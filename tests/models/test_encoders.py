@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+import transformers
 
 from helpers import trainer_for
 from semibench.common.errors import UserError
+from semibench.data.batches import Inputs, pad_to
 from semibench.models.fetch import fetch
 from semibench.workflow.planning import make_plan
 
@@ -99,6 +101,31 @@ def test_frozen_layers_stay_as_they_are(write_study, workspace):
         False,
         False,
     ]
+
+
+@torch.no_grad()
+def test_audio_features_are_the_librarys_mean_over_real_frames(write_study, workspace, samples):
+    trainer, rows = trainer_for(write_study("audio"), workspace, "audio.seconds=0.4"), np.arange(4)
+    batch, folder = trainer.context.views.plain(rows), samples / "wav2vec2"
+    model = transformers.AutoModel.from_pretrained(folder)
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(folder)
+    for padded, real, found in zip(batch.values, batch.mask, features(trainer, rows), strict=True):
+        clip = extractor(
+            padded[real].numpy(), sampling_rate=16000, return_tensors="pt"
+        ).input_values
+        frames = model(clip).last_hidden_state.shape[1]
+        states = model(pad_to(clip, len(padded))).last_hidden_state[0]
+        torch.testing.assert_close(found, states[:frames].mean(0), atol=1e-4, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_image_features_are_the_librarys(write_study, workspace, samples):
+    encoder = trainer_for(write_study("vit"), workspace).network.encoder.eval()
+    images = torch.randint(256, (3, 3, 32, 32), dtype=torch.uint8)
+    processor = transformers.ViTImageProcessor.from_pretrained(samples / "vit")
+    model = transformers.AutoModel.from_pretrained(samples / "vit")
+    expected = model(**processor(images, return_tensors="pt")).last_hidden_state[:, 0]
+    torch.testing.assert_close(encoder(encoder.embed(Inputs(images))), expected, atol=1e-4, rtol=0)
 
 
 def test_audio_is_masked_in_training_as_the_library_would(write_study, workspace):

@@ -142,3 +142,14 @@ def test_a_broken_driver_is_quoted(machine, tmp_path, capsys):
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{complaint}'; exit 18")
     assert choose_device(Execution()).type == "cpu"
     assert complaint in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("capability", "expected"), [("avx2", False), ("avx512_bf16", True), ("amx_bf16", True)]
+)
+def test_a_cpu_uses_bfloat16_if_it_has_instructions_for_it(capability, expected, monkeypatch):
+    real = torch.cpu.get_capabilities()
+    assert capability in real or "avx" not in real  # PyTorch lists all of an architecture's
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {capability: True})
+    assert Hardware.of(torch.device("cpu"), "auto", small=False).bfloat16 == expected
+    assert not Hardware.of(torch.device("cpu"), "auto", small=True).bfloat16
