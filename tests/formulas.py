@@ -65,6 +65,16 @@ def loss_of(algorithm, step):
     return loss
 
 
+def gradient_at(view, term, algorithm, step):
+    """The gradient of one of the `extra_losses` with respect to a view's logits."""
+    with torch.no_grad():
+        targets = algorithm.targets(step)
+    for logits in step.logits.values():
+        logits.requires_grad_()
+    loss = algorithm.extra_losses(step, targets)[term]
+    return torch.autograd.grad(loss, step.logits[view], materialize_grads=True)[0].numpy()
+
+
 def pseudo_label_loss(step, thresholds, weight=1.0):
     q = step.p(WEAK)
     admitted = q.max(1) >= np.broadcast_to(thresholds, CLASSES)[q.argmax(1)]

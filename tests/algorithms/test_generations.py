@@ -5,13 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from helpers import (
-    outcome_of,
-    prepared,
-    read_csv,
-    trained,
-    trainer_for,
-)
+from helpers import outcome_of, prepared, read_csv, trained, trainer_for
 from pending_jobs import worked_off
 from semibench.analysis.report import write_report
 from semibench.study.status import StudyStatus

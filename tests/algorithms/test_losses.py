@@ -13,6 +13,7 @@ from formulas import (
     POOL,
     RandomStep,
     algorithm_for,
+    gradient_at,
     loss_of,
     pseudo_label_loss,
     sharpened,
@@ -187,6 +188,26 @@ def test_sequencematch():
     assert not mask.all()
 
 
+def test_sequencematchs_medium_view_gets_no_gradient_from_being_a_target():
+    step = RandomStep(0)
+    expected = (step.p(MEDIUM) - sharpened(step.p(WEAK), 0.5)) / BATCH
+    found = gradient_at(MEDIUM, "sequence", algorithm_for("sequencematch"), step)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("quantile", "cap"), [(None, 1), (0.8, 1), (None, 0.6)])
+def test_freematchs_thresholds(quantile, cap):
+    settings = {"decay": 0.8, "quantile": quantile, "cap": cap}
+    algorithm = algorithm_for("freematch", freematch=settings)
+    tau, mean = 0.25, np.full(CLASSES, 0.25)
+    for step in map(RandomStep, range(20)):
+        q = step.p(WEAK)
+        confidence = np.quantile(q.max(1), quantile) if quantile else q.max(1).mean()
+        tau, mean = min(cap, 0.8 * tau + 0.2 * confidence), 0.8 * mean + 0.2 * q.mean(0)
+        admitted = q.max(1) >= (tau * mean / mean.max())[q.argmax(1)]
+        assert algorithm.targets(step).weights.tolist() == admitted.tolist()
+
+
 def test_dash_keeps_usbs_schedule_and_shortens_it_with_the_run():
     def dash(steps):
         task = Task(10, torch.arange(10), POOL, 8, 8, Training(steps=steps))
@@ -241,8 +262,10 @@ def test_mixmatch_blends_in_one_pass_or_blends_features(task, features, write_st
     assert trainer.step().scalars["loss"].item() == pytest.approx(expected.item(), rel=1e-4)
 
 
-def test_multimatch():
-    algorithm = algorithm_for("multimatch", multimatch={"epoch": 5, "decay": 0.8})
+@pytest.mark.parametrize("lowest", [None, 1])
+def test_multimatch(lowest):
+    settings = {"epoch": 5, "decay": 0.8, "lowest_cut_off": lowest}
+    algorithm = algorithm_for("multimatch", multimatch=settings)
     network = Network(torch.nn.Identity(), torch.nn.Linear(CLASSES, CLASSES))
     algorithm.attach(network)
     for member in network.classifier:
@@ -284,6 +307,7 @@ def test_multimatch():
                 for c in range(CLASSES):
                     pooled = margins[teachers][:, (latest[teachers] == c).all(0), c]
                     cut_offs[head, c] = np.quantile(pooled, 0.05) if pooled.size else 0
+                cut_offs[head] = cut_offs[head].clip(min=lowest)
         with torch.no_grad():
             assert loss_of(algorithm, step) == pytest.approx(expected, rel=1e-4)
     assert weights_seen == {0, 1, 3}

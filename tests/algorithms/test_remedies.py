@@ -16,13 +16,12 @@ from formulas import (
     POOL,
     RandomStep,
     algorithm_for,
+    gradient_at,
     loss_of,
     pseudo_label_loss,
     sharpened,
 )
-from helpers import (
-    trainer_for,
-)
+from helpers import REGISTRY, trainer_for
 from semibench.algorithms.base import Scan
 from semibench.algorithms.darp import largest_entries, refine
 from semibench.augment.views import LABELLED, SECOND_STRONG, SECOND_WEAK, STRONG, WEAK
@@ -295,6 +294,27 @@ def test_daso():
             counted, counting = counting, np.zeros(CLASSES)
 
 
+@pytest.mark.parametrize(
+    ("remedy", "term"), [("daso", "semantic"), ("tras", "balanced"), ("abc", "balanced")]
+)
+def test_a_remedys_loss_trains_the_strong_view_and_not_the_weak(remedy, term):
+    """With CRMatch as the base, the weak view's output does carry gradient."""
+    algorithm = algorithm_for(f"fixmatch_{remedy}", LABELS)
+    step = step_with(attached(algorithm), 60)
+    step.evaluated = lambda view: step["teacher"]
+    assert gradient_at(STRONG, term, algorithm, step).any()
+    assert not gradient_at(WEAK, term, algorithm, step).any()
+
+
+@pytest.mark.parametrize("remedy", REGISTRY.wrappers)
+def test_a_remedy_lets_its_base_update_its_state(remedy):
+    algorithm, updates = algorithm_for(f"fixmatch_{remedy}", LABELS), []
+    algorithm.base.update = lambda step, targets: updates.append(step.index)
+    step = step_with(attached(algorithm), 3)
+    algorithm.update(step, algorithm.base.targets(step))
+    assert updates == [3]
+
+
 def test_crest():
     logits = 3 * torch.randn(300, CLASSES)
     recruits = algorithm_for("fixmatch_crest", LABELS).recruit(scan_of(logits))
@@ -363,3 +383,12 @@ def test_iomatch(index):
     assert loss_of(algorithm, step) == pytest.approx(expected, rel=1e-4)
     novelty = algorithm.novelty(step.network, step[STRONG]).detach().numpy()
     np.testing.assert_allclose(expit(novelty), np.exp(wide[:, -1]), atol=1e-5)
+
+
+def test_iomatch_aligns_its_targets_over_a_window():
+    algorithm = algorithm_for("iomatch", iomatch={"alignment_window": 2})
+    network, means = attached(algorithm), []
+    for step in (step_with(network, index) for index in range(4)):
+        means.append(step.p(WEAK).mean(0))
+        aligned = sharpened(step.p(WEAK) / np.mean(means[-2:], 0), 1)
+        np.testing.assert_allclose(algorithm.targets(step).labels, aligned, atol=1e-4)

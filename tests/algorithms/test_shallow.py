@@ -73,3 +73,12 @@ def test_a_class_that_a_fold_lacks_is_never_predicted(present):
     features, _ = clusters([20] * 3)
     head = ShallowMethods(features, np.repeat(present, 3), 3).ensemble
     assert set(head.logits(features).argmax(1)) <= set(present)
+
+
+@pytest.mark.parametrize("method", ["label_spreading", "self_training"])
+def test_a_real_label_outweighs_its_neighbours(method):
+    """The first labelled example lies in one cluster, and has the other's label."""
+    features, labels = clusters([20, 20])
+    given_labels = np.array([1, *labels[1:6]])
+    head = getattr(ShallowMethods(features, given_labels, 2), method)
+    assert head.logits(features[:6]).argmax(1).tolist() == given_labels.tolist()

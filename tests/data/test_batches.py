@@ -15,3 +15,11 @@ def test_a_stream_is_a_chain_of_permutations_that_can_be_entered_anywhere(size, 
     assert (
         BatchSampler(size, batch, seed, "test").batch(size) == drawn[size * batch :][:batch]
     ).all()
+
+
+def test_each_epoch_seed_and_purpose_has_its_own_order():
+    cases = [(0, "a", 0), (0, "a", 1), (1, "a", 0), (0, "b", 0)]
+    orders = {
+        tuple(BatchSampler(20, 20, seed, purpose).batch(step)) for seed, purpose, step in cases
+    }
+    assert len(orders) == len(cases)

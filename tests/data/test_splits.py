@@ -1,3 +1,5 @@
+"""Dividing a dataset into labelled, unlabelled, validation and test sets."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -137,6 +139,34 @@ def test_copies_of_held_out_examples_are_not_trained_on():
     held_out = contents[np.concatenate([split.test, split.validation])]
     assert not set(contents[split.unlabelled]) & set(held_out)
     assert not set(contents[split.validation]) & set(contents[split.test])
+
+
+@pytest.mark.parametrize("extra", ["train", "unlabelled"])
+def test_copies_of_the_datasets_own_validation_and_test_examples_are_dropped(extra):
+    parts = np.repeat([Part.TRAIN, Part.EXTRA, Part.VALIDATION, Part.TEST], 10)
+    contents = np.arange(40)
+    contents[[0, 1, 10, 11, 29]] = [20, 31, 22, 33, 39]
+    options = {"parts": parts, "contents": contents, "extra": extra}
+    dropped, kept = (
+        split_of(np.arange(40) % 2, "all", keep_copies=each, **options) for each in (False, True)
+    )
+    assert set(kept.unlabelled) - set(dropped.unlabelled) == {0, 1, 10, 11}
+    assert dropped.validation.tolist() == list(range(20, 29))
+
+
+def test_labels_are_renumbered_when_classes_are_left_out():
+    split = split_of(TEN, 8, parts=TEN_PARTS, without=[0, 4], validation=50)
+    assert split.classes[split.labels].tolist() == TEN[split.labelled].tolist()
+    assert split.classes[split.validation_labels].tolist() == TEN[split.validation].tolist()
+
+
+@pytest.mark.parametrize("labelled_in_pool", [True, False])
+def test_the_pool_is_drawn_by_the_seed_and_its_order_leaks_no_label(labelled_in_pool):
+    options = {"parts": TEN_PARTS, "unlabelled": 100, "labelled_in_pool": labelled_in_pool}
+    first, second = (split_of(TEN, 10, seed, **options).unlabelled[-100:] for seed in (0, 1))
+    assert first.tolist() == sorted(first)
+    # Two independent draws of 100 from 990 share about 10 rows.
+    assert len(set(first) & set(second)) < 20
 
 
 def test_examples_without_a_label_only_join_the_pool():

@@ -8,19 +8,14 @@ import safetensors.torch
 import torch
 from scipy.special import expit
 
-from helpers import (
-    MODALITIES,
-    eager,
-    prepared,
-    trained,
-    trainer_for,
-)
+from helpers import MODALITIES, eager, prepared, trained, trainer_for
 from semibench.analysis.scores import Scorer
 from semibench.common.errors import Stopped, UserError
 from semibench.common.files import SEAL, file_digests, sealed_digest, write_json
 from semibench.data.store import TRUTH
 from semibench.study.run_folder import Predictions
 from semibench.study.workspace import Workspace
+from semibench.training.checkpoints import load_checkpoint, save_checkpoint
 from semibench.training.run import train
 
 
@@ -131,6 +126,39 @@ def test_a_loss_that_is_not_finite_fails_the_run(write_study, workspace):
     assert "not finite" in workspace.run(folder.name).failure()
 
 
+def test_a_diverged_model_is_never_saved(write_study, workspace):
+    overrides = ("training.steps=500", "training.optimiser=sgd", "training.learning_rate=1e30")
+    with pytest.raises(UserError, match="not finite"):
+        train_alone(write_study(), workspace, *overrides, "execution.checkpoint_minutes=0")
+    (folder,) = (workspace.root / "results/runs").iterdir()
+    assert load_checkpoint(workspace.run(folder.name))["trainer"]["steps_done"] == 1
+
+
+def stopped_run(study, workspace):
+    """The folder of a run that was stopped at its second step, and its checkpoint."""
+    with pytest.raises(Stopped):
+        train_alone(study, workspace, should_stop=stop_after(2))
+    (path,) = (workspace.root / "results/runs").iterdir()
+    folder = workspace.run(path.name)
+    return folder, load_checkpoint(folder)
+
+
+def test_a_checkpoint_from_other_data_is_refused(write_study, workspace):
+    folder, state = stopped_run(write_study(), workspace)
+    save_checkpoint(folder, state | {"sources": ["another digest", *state["sources"][1:]]})
+    with pytest.raises(UserError, match="was begun on other data or weights"):
+        train_alone(write_study(), workspace)
+
+
+def test_a_resumed_run_counts_the_time_before_it_was_stopped(write_study, workspace):
+    folder, state = stopped_run(write_study(), workspace)
+    assert state["progress"]["seconds"] > 0
+    state["progress"]["seconds"] = 10_000
+    save_checkpoint(folder, state)
+    train_alone(write_study(), workspace)
+    assert folder.result().seconds > 10_000
+
+
 def test_a_store_that_has_changed_is_refused(write_study, workspace):
     plan = prepared(write_study(), workspace)
     ((key, spec),) = plan.runs.items()
@@ -166,6 +194,14 @@ def test_validation_selects_the_checkpoint_whose_weights_are_kept(write_study, w
     fresh = trainer_for(study, workspace, *overrides)
     fresh.evaluated.load_state_dict(safetensors.torch.load_file(folder.weights_file))
     assert (fresh.predict(predictions.rows).numpy() == np.load(folder.probabilities_file)).all()
+
+
+def test_of_equally_good_checkpoints_the_first_is_selected(write_study, workspace):
+    study = write_study(algorithms="supervised", split={"validation": 30})
+    folder = workspace.run(train_alone(study, workspace, "training.learning_rate=1e-12"))
+    errors = {p["step"]: p["validation_error"] for p in folder.history() if "validation_error" in p}
+    assert errors[4] == errors[8]
+    assert folder.result().selected_step == 4
 
 
 def test_scores_are_those_of_the_checkpoint_that_validation_selects(write_study, workspace):

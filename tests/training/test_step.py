@@ -5,10 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from helpers import (
-    gradients,
-    trainer_for,
-)
+from helpers import gradients, trainer_for
 from semibench.augment.views import LABELLED, STRONG, WEAK
 from semibench.data.batches import Inputs
 from semibench.training.step import batch_norms

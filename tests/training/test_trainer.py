@@ -4,10 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from helpers import (
-    eager,
-    trainer_for,
-)
+from helpers import eager, trainer_for
 from semibench.algorithms.base import Algorithm
 from semibench.augment.views import LABELLED
 from semibench.study.settings.training import Training
