@@ -75,7 +75,8 @@ def assert_identical(found, expected):
     torch.testing.assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
 
 
-@cases(ALGORITHMS)
+# FixMatch has no state of its own, so remedies also wrap a base that has.
+@cases([*ALGORITHMS, *(name for name in COMBINATIONS if name.startswith("remixmatch"))])
 def test_training_continues_exactly_from_a_saved_state(algorithm, task, build):
     overrides = ("split.imbalance=2", "training={learning_rate: 0.05, ema: 0.5}")
     first, second = (build(algorithm, task, *overrides, threshold=0.45) for _ in range(2))
@@ -139,16 +140,21 @@ def test_unlabelled_data_moves_the_gradient(algorithm, task, build):
     assert change.norm() > 0.01 * before[term].norm()
 
 
+def scale_weights(algorithm, factors):
+    """From now on, multiply the unlabelled rows' weights by `factors`."""
+    compute_targets = algorithm.targets
+
+    def scaled(step):
+        targets = compute_targets(step)
+        return dataclasses.replace(targets, weights=factors * targets.weights)
+
+    algorithm.targets = scaled
+
+
 @cases(SEMI_SUPERVISED, tasks=["text"], further_tasks=["audio"])
 def test_a_step_in_which_no_row_counts(algorithm, task, build):
     trainer = build(algorithm, task)
-    compute_targets = trainer.algorithm.targets
-
-    def without_weight(step):
-        targets = compute_targets(step)
-        return dataclasses.replace(targets, weights=0 * targets.weights)
-
-    trainer.algorithm.targets = without_weight
+    scale_weights(trainer.algorithm, 0)
     scalars = trainer.step().scalars
     assert scalars["loss"].isfinite()
     assert scalars.get("unlabelled_loss", 0) == 0
@@ -167,10 +173,9 @@ def test_targets_carry_no_gradient(algorithm, build):
 
 @pytest.mark.parametrize("algorithm", SEMI_SUPERVISED)
 def test_skipping_rows_of_weight_zero_leaves_the_gradient_as_it_is(algorithm, build):
-    trainer = build(algorithm, "features", threshold=0.9)
+    trainer = build(algorithm, "features")
     take_steps(trainer, 2)
-    for weight in trainer.network.classifier.parameters():
-        weight.data *= 20
+    scale_weights(trainer.algorithm, torch.tensor([1, 0, 1, 1, 0, 0]))
     state = copy.deepcopy(trainer.state_dict())
     skipping = gradients(trainer)
     trainer.load_state_dict(state)

@@ -44,7 +44,8 @@ def test_spreading_reaches_its_fixed_point():
 def test_the_graph_grows_linearly_beyond_its_anchors(monkeypatch):
     monkeypatch.setattr(graph, "MOST_ANCHORS", 50)
     edges = graph.neighbour_graph(clusters([200, 200])[0])
-    assert edges.nnz <= 2 * 9 * 406
+    # Only an anchor has more edges than those to its own nine nearest anchors.
+    assert ((edges > 0).sum(1) > 9).sum() <= 50
     assert (edges.sum(1) > 0).all()
 
 
@@ -75,10 +76,9 @@ def test_a_class_that_a_fold_lacks_is_never_predicted(present):
     assert set(head.logits(features).argmax(1)) <= set(present)
 
 
-@pytest.mark.parametrize("method", ["label_spreading", "self_training"])
-def test_a_real_label_outweighs_its_neighbours(method):
-    """The first labelled example lies in one cluster, and has the other's label."""
-    features, labels = clusters([20, 20])
-    given_labels = np.array([1, *labels[1:6]])
-    head = getattr(ShallowMethods(features, given_labels, 2), method)
-    assert head.logits(features[:6]).argmax(1).tolist() == given_labels.tolist()
+def test_real_labels_are_kept_and_outweigh_pseudo_labels():
+    problem = ShallowMethods(np.zeros((6, 1), "f"), np.array([0, 1]), 2)
+    beliefs = np.array([[0.1, 0.9], [0.9, 0.1]] * 3)
+    labels, weights = problem._pseudo_labels(beliefs, power=1)
+    assert labels.tolist() == [0, 1, 1, 0, 1, 0]
+    np.testing.assert_allclose(weights[:2] / weights[2:4], 5 / (1 - 0.1 / 0.9), rtol=1e-4)
