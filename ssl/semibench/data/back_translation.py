@@ -25,8 +25,8 @@ class Blocks:
 
     def __init__(self, spec: Translation, store: Path, folder: Path) -> None:
         self._spec, self._folder = spec, folder
-        self._texts, parts = Column.open(store, "inputs"), read_truth(store).parts
-        rows = training_rows(parts)
+        self._texts = Column.open(store, "inputs")
+        rows = training_rows(read_truth(store).parts)
         self.texts = len(spec.routes) * len(rows)
         starts = range(0, len(rows), TEXTS_PER_BLOCK)
         self._blocks: list[Rows] = [rows[at : at + TEXTS_PER_BLOCK] for at in starts]

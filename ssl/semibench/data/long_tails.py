@@ -1,7 +1,8 @@
 """Class sizes that fall off exponentially, as the papers on imbalanced learning have them."""
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -17,11 +18,7 @@ def long_tail(largest: int, imbalance: float, classes: int) -> Rows:
 
 def tail_of_total(total: int, imbalance: float, classes: int) -> Rows:
     """Class sizes that sum to `total`. What rounding leaves goes to the next classes to grow."""
-
-    def exceeds_total(largest: int) -> bool:
-        return bool(long_tail(largest, imbalance, classes).sum() > total)
-
-    largest = bisect.bisect(range(total + 1), False, key=exceeds_total) - 1
+    largest = _last_up_to(total, lambda size: long_tail(size, imbalance, classes).sum() <= total)
     sizes, larger = (long_tail(each, abs(imbalance), classes) for each in (largest, largest + 1))
     sizes[np.flatnonzero(larger > sizes)[: total - sizes.sum()]] += 1
     return sizes[:: 1 if imbalance > 0 else -1]
@@ -29,20 +26,27 @@ def tail_of_total(total: int, imbalance: float, classes: int) -> Rows:
 
 def tail_within(available: Rows, imbalance: float) -> Rows:
     """The largest class sizes of this imbalance that the available examples allow."""
+    tail = partial(long_tail, imbalance=imbalance, classes=len(available))
+    return tail(_last_up_to(int(available.max()), lambda size: all(tail(size) <= available)))
 
-    def exceeds_available(largest: int) -> bool:
-        return bool((long_tail(largest, imbalance, len(available)) > available).any())
 
-    largest = bisect.bisect(range(available.max() + 1), False, key=exceeds_available) - 1
-    return long_tail(largest, imbalance, len(available))
+def _last_up_to(limit: int, fits: Callable[[int], bool | np.bool_]) -> int:
+    """The largest number from 0 to `limit` that fits, by binary search."""
+    return bisect.bisect(range(limit + 1), False, key=lambda size: not fits(size)) - 1
+
+
+def checked_size(key: str, wanted: int | None, available: int) -> int:
+    """How many examples the setting `key` asks for. `None` asks for all."""
+    if wanted and wanted > available:
+        raise UserError(f"`{key}` asks for {wanted:,} examples, and there are {available:,}")
+    return wanted or available
 
 
 def class_sizes(
     key: str, total: int | None, imbalance: float, available: Rows, names: Sequence[str]
 ) -> Rows:
     """`total` is the value of the setting `key`, or `None` for as many examples as possible."""
-    if total and total > available.sum():
-        raise UserError(f"`{key}` asks for {total:,} examples, and there are {available.sum():,}")
+    checked_size(key, total, int(available.sum()))
     sizes = (
         tail_of_total(total, imbalance, len(names)) if total else tail_within(available, imbalance)
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from semibench.common.errors import UserError
-from semibench.data.long_tails import class_sizes
+from semibench.data.long_tails import checked_size, class_sizes
 from semibench.data.store import UNLABELLED, Rows
 from semibench.study.settings.split import SplitOptions, SplitSpec
 
@@ -26,7 +26,7 @@ def unlabelled_pool(
     if isinstance(options.mismatch, float):
         rows = _mismatched(rows, labels, classes, options.mismatch, options)
     else:
-        rows = rows[: _checked_size(options.unlabelled, len(rows))]
+        rows = rows[: checked_size("unlabelled", options.unlabelled, len(rows))]
     if not len(rows) and not options.labelled_in_pool:
         raise UserError("no example is left to be unlabelled")
     # In the store's order, not by class: or a row's position would leak its label.
@@ -49,12 +49,6 @@ def _surplus_rows(
     return np.concatenate([each[size:] for each, size in zip(members.values(), sizes, strict=True)])
 
 
-def _checked_size(wanted: int | None, available: int) -> int:
-    if wanted and wanted > available:
-        raise UserError(f"`unlabelled` asks for {wanted:,} examples, and there are {available:,}")
-    return wanted or available
-
-
 def _mismatched(
     rows: Rows, labels: Rows, classes: Rows, share: float, options: SplitOptions
 ) -> Rows:
@@ -71,9 +65,9 @@ def _mismatched(
         # Of the task's last `count` classes, the first `swapped` give way to left-out classes.
         present = [*classes[-count:][swapped * replaces :], *left_out[:swapped]]
         rows = rows[np.isin(labels[rows], present)]
-        return rows[: _checked_size(options.unlabelled, len(rows))]
+        return rows[: checked_size("unlabelled", options.unlabelled, len(rows))]
     own, other = (rows[np.isin(labels[rows], each)] for each in (classes, left_out))
     # A size that is possible at every share, so that a sweep over shares keeps it constant.
-    size = _checked_size(options.unlabelled, min(len(own), len(other)))
+    size = checked_size("unlabelled", options.unlabelled, min(len(own), len(other)))
     swapped = round(share * size)
     return np.concatenate([own[swapped * replaces : size], other[:swapped]])
