@@ -167,19 +167,21 @@ def test_a_good_models_pseudo_labels_score_as_good(workspace):
 
 
 @pytest.mark.usefixtures("no_figures")
-def test_the_report_judges_each_remedy_against_its_base(write_study, workspace):
-    study = write_study(
-        dataset="digits",
-        backbone="mlp",
-        labels=60,
-        split={"imbalance": 10, "without": "6-9", "mismatch": 0.3},
-        algorithms=["supervised", "fixmatch", "fixmatch_saw", "openmatch", "softmatch_saw"],
-        seeds=[0, 1],
-    )
-    plan = worked_off(make_plan(study, ["training.steps=60"]), workspace)
+def test_the_report_judges_each_remedy_against_its_base(workspace):
+    changes = {
+        "dataset": "digits",
+        "backbone": "mlp",
+        "labels": 60,
+        "split": {"imbalance": 10, "without": "6-9", "mismatch": 0.3},
+        "algorithms": ["supervised", "fixmatch", "fixmatch_saw", "openmatch", "softmatch_saw"],
+        "seeds": [0, 1],
+    }
+    study = workspace.root / "tail.yaml"
+    study.write_text(json.dumps(STUDY | changes))
+    plan = worked_off(make_plan(str(study), ["training.steps=30"]), workspace)
     folder = write_report(plan, workspace).parent
     summary = {row["algorithm"]: row for row in read_csv(folder / "summary.csv")}
-    rows = read_csv(folder / "tables/remedies-study.csv")
+    rows = read_csv(folder / "tables/remedies-tail.csv")
     assert [row["Algorithm"] for row in rows] == ["fixmatch_saw", "openmatch"]
     for row in rows:
         saved = float(summary["fixmatch"]["mean"]) - float(summary[row["Algorithm"]]["mean"])

@@ -22,7 +22,8 @@ from semibench.analysis.scores import METRICS
 from semibench.analysis.statistics import GainEstimate, holm, verdict
 
 GAIN_COLUMNS = ["gain", "gain_low", "gain_high", "p_adjusted", "verdict"]
-Row = dict[Any, Any]
+# A row of summary.csv or findings.csv, or its `GAIN_COLUMNS` alone.
+GainRow = dict[Any, Any]
 
 
 class Gains:
@@ -43,14 +44,14 @@ class Gains:
         self.families = 1 + has_means + bool(self._remedies) + has_rank_tests
 
     @cached_property
-    def remedies(self) -> list[tuple[list[Experiment], Row]]:
+    def remedies(self) -> list[tuple[list[Experiment], GainRow]]:
         """Each remedy against its base: over all tasks of a part, and then on each."""
         pools = grouped(self._remedies, "part", "protocol", "algorithm").values()
         groups = [*(each for each in pools if len(each) > 1), *([each] for each in self._remedies)]
         return list(zip(groups, self._test_family(groups), strict=True))
 
     @cached_property
-    def summary(self) -> dict[Experiment, Row]:
+    def summary(self) -> dict[Experiment, GainRow]:
         """The rows of summary.csv."""
         tested = self._test_family([[each] for each in self._experiments])
         return {
@@ -84,7 +85,7 @@ class Gains:
         columns = ["part", "protocol", "scope", "algorithm", "tasks", "mean", *GAIN_COLUMNS]
         return pd.DataFrame(rows, columns=[*columns, "helps_in", "hurts_in", "flags"])
 
-    def _test_family(self, groups: Sequence[Sequence[Experiment]]) -> list[Row]:
+    def _test_family(self, groups: Sequence[Sequence[Experiment]]) -> list[GainRow]:
         """The `GAIN_COLUMNS` of each group's mean gain.
 
         Unfinished comparisons count as tests too, so that finishing them cannot undo a verdict.
@@ -96,7 +97,7 @@ class Gains:
         p_values = dict(zip(gains, (self.families * adjusted).clip(max=1), strict=True))
         rows = []
         for key, group in zip(keys, groups, strict=True):
-            row: Row = dict.fromkeys(GAIN_COLUMNS, math.nan)
+            row: GainRow = dict.fromkeys(GAIN_COLUMNS, math.nan)
             if gain := gains.get(key):
                 mean, margin = gain.mean, gain.margin()
                 row |= {"gain": mean, "gain_low": mean - margin, "gain_high": mean + margin}
@@ -122,9 +123,8 @@ def _paired(experiment: Experiment) -> GainEstimate | None:
     baseline = experiment.baseline
     if not (baseline and baseline.complete and experiment.complete):
         return None
-    return GainEstimate.paired(
-        *(np.stack([s.mistakes for s in e.scores]) for e in (baseline, experiment))
-    )
+    mistakes = (np.stack([s.mistakes for s in each.scores]) for each in (baseline, experiment))
+    return GainEstimate.paired(*mistakes)
 
 
 def _runs_compared(group: Sequence[Experiment]) -> tuple[str, ...]:

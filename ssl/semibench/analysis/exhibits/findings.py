@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from semibench.analysis.experiments import Experiment, mean_over_datasets, measured
 from semibench.analysis.figures import SavedFigure
-from semibench.analysis.gains import Row, scope_of
+from semibench.analysis.gains import GainRow, scope_of
 from semibench.analysis.metrics import METRIC_TITLES
 from semibench.analysis.results import Results
 from semibench.analysis.text_tables import TextTable, number, probability
@@ -17,7 +17,7 @@ GAIN_HEADER = ["Gain over supervised", "95% interval", "Adjusted p", "Verdict"]
 FEWEST_DRAWN = 4
 
 
-def gain_cells(row: Row) -> list[str]:
+def gain_cells(row: GainRow) -> list[str]:
     """The cells under `GAIN_HEADER`."""
     interval = " to ".join(
         filter(None, (number(row[k], "+.1f") for k in ("gain_low", "gain_high")))
@@ -33,22 +33,27 @@ def findings(results: Results) -> Iterator[tuple[str, list[TextTable | SavedFigu
         name, title = f"gains-{part}", f"{part}: {rows[0]['scope']}"
         if table.loc[table["part"] == part, "protocol"].nunique() > 1:
             name, title = f"{name}-{protocol}", f"{part} ({protocol}): {rows[0]['scope']}"
-        header = ["Algorithm", METRIC_TITLES["error"], *GAIN_HEADER]
-        cells = [[row["algorithm"], number(row["mean"]), *gain_cells(row)] for row in rows]
-        if frame["tasks"].max() > 1:
-            header += ["Settings", "Helps in", "Hurts in"]
-            for own, row in zip(cells, rows, strict=True):
-                own += [str(row["tasks"])]
-                own += [str(row[key]) if row["verdict"] else "" for key in ("helps_in", "hurts_in")]
-        cells = [[*own, row["flags"]] for own, row in zip(cells, rows, strict=True)]
-        items: list[TextTable | SavedFigure] = [TextTable(name, title, [*header, "Flags"], cells)]
+        items: list[TextTable | SavedFigure] = [_table(name, title, rows)]
         tested = sorted((r for r in rows if r["verdict"] in COLOURS), key=lambda r: -r["gain"])
         if len(tested) >= FEWEST_DRAWN:
             items.append(SavedFigure.of(_forest_plot(tested), name, title))
         yield _sentence(rows, tested), items
 
 
-def _sentence(rows: Sequence[Row], tested: Sequence[Row]) -> str:
+def _table(name: str, title: str, rows: Sequence[GainRow]) -> TextTable:
+    counts = ["Settings", "Helps in", "Hurts in"] if any(row["tasks"] > 1 for row in rows) else []
+    lines = []
+    for row in rows:
+        cells = [row["algorithm"], number(row["mean"]), *gain_cells(row)]
+        if counts:
+            verdicts = (row["helps_in"], row["hurts_in"]) if row["verdict"] else ("", "")
+            cells += map(str, [row["tasks"], *verdicts])
+        lines.append([*cells, row["flags"]])
+    header = ["Algorithm", METRIC_TITLES["error"], *GAIN_HEADER, *counts, "Flags"]
+    return TextTable(name, title, header, lines)
+
+
+def _sentence(rows: Sequence[GainRow], tested: Sequence[GainRow]) -> str:
     """`tested` are the finished comparisons, the largest gain first."""
     if not tested:
         return "Nothing can be compared until supervised and another algorithm have all their runs."
@@ -80,7 +85,7 @@ def _sentence(rows: Sequence[Row], tested: Sequence[Row]) -> str:
     return words
 
 
-def _forest_plot(rows: Sequence[Row]) -> Figure:
+def _forest_plot(rows: Sequence[GainRow]) -> Figure:
     figure = Figure(figsize=(7, 0.24 * len(rows) + 0.9), layout="constrained")
     axes = figure.subplots()
     for verdict, colour in COLOURS.items():

@@ -15,9 +15,9 @@ from semibench.analysis.results import Results
 from semibench.study.plan import Cell
 from semibench.study.settings.exhibit import NetworkPlot
 
-Arrays = dict[str, NDArray[Any]]
+PlotData = dict[str, NDArray[Any]]
 # A run's cell, its panel's title, and the plot data that its job saved, if any.
-PlottedRun = tuple[Cell, str, Arrays | None]
+PlottedRun = tuple[Cell, str, PlotData | None]
 
 NOTES = {
     "tsne": ["The first seed. Colours are true classes, and unlabelled examples are grey."],
@@ -115,7 +115,7 @@ def _palette(classes: int) -> NDArray[Any]:
     return np.array(sns.color_palette("colorblind" if classes <= 10 else "husl", classes))
 
 
-def _plot_examples(axes: Axes, data: Arrays) -> None:
+def _plot_examples(axes: Axes, data: PlotData) -> None:
     colours = _palette(data["probabilities"].shape[2])[data["labels"]]
     _scatter(axes, data["unlabelled"], s=2, color="0.45", lw=0)
     _scatter(axes, data["labelled"], s=40, c=colours, edgecolors="black", zorder=3)

@@ -28,8 +28,10 @@ def task_sections(
 ) -> Iterator[tuple[list[Experiment], list[TextTable | SavedFigure]]]:
     for position, own in enumerate(grouped(results.experiments, *TASK).values(), start=1):
         name = f"task{position}-{own[0].cell.dataset}-{own[0].cell.labels}"
-        is_drawn = position <= MOST_TASK_FIGURES and any(each.done for each in own)
-        yield own, [make(name, own, results) for make in (_table, _figure)[: 1 + is_drawn]]
+        items: list[TextTable | SavedFigure] = [_table(name, own, results)]
+        if position <= MOST_TASK_FIGURES and any(each.done for each in own):
+            items.append(_figure(name, own, results))
+        yield own, items
 
 
 def _table(name: str, experiments: Sequence[Experiment], results: Results) -> TextTable:
