@@ -139,6 +139,7 @@ def test_a_default_that_ids_leave_out_never_changes():
         "AlgorithmPart": {"unhashed_settings": (), "edits": {}},
         "Embedding": {"version": 1},
         "SplitSpec": {"version": 1},
+        "TableLayout": {"input": ()},
         "Translation": {"version": 1},
         "Whitening": {"version": 1},
     }
