@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import gc
 import http.server
 import json
 import os
@@ -36,11 +35,6 @@ threadpoolctl.threadpool_limits(1)
 def pytest_addoption(parser):
     parser.addoption("--time-slots", type=int, default=1, help="How often a job is requeued.")
     parser.addoption("--kills", type=int, default=8, help="How often the workflow is killed.")
-
-
-def pytest_collection_finish():
-    """The garbage collector need not scan the imported libraries' objects again and again."""
-    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
