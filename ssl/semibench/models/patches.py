@@ -57,7 +57,7 @@ def timm_pretrained_config(folder: Path) -> dict[str, Any]:
     """The input size, mean and std of a saved model, without building it."""
     from timm.models._hub import load_model_config_from_path
 
-    return load_model_config_from_path(folder)[0]
+    return dict(load_model_config_from_path(folder)[0])
 
 
 def unfuse_timm_attention(model: nn.Module) -> None:
@@ -166,11 +166,13 @@ def _preallocated_layer_class() -> Any:
         values: Tensor
 
         def __init__(self, max_length: int) -> None:
-            super().__init__()
+            DynamicLayer.__init__(self)
             self._max_length = max_length
 
-        def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
-            new, (rows, heads, added) = (keys, values), keys.shape[:3]
+        def update(
+            self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any
+        ) -> tuple[Tensor, Tensor]:
+            new, (rows, heads, added) = (key_states, value_states), key_states.shape[:3]
             if not self.is_initialized:
                 self.lazy_initialization(*new)
                 self._whole = [x.new_empty(rows, heads, self._max_length, x.shape[3]) for x in new]
