@@ -9,12 +9,20 @@ import pytest
 import safetensors.torch
 import torch
 
-from helpers import eager, prepared, python, trained, wait_for
+from helpers import eager, prepared, trained, wait_for
 from semibench.study.run_folder import Predictions
 from semibench.study.workspace import Workspace
 
-TORCHRUN = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
-TORCHRUN += ["--local-addr=127.0.0.1", "-m", "semibench", "train"]
+# What a job runs: it starts its own command again, in two processes under torchrun.
+LAUNCHER = """
+import sys
+from semibench.workflow.interrupts import Interruption
+from semibench.study.workspace import Workspace
+from semibench.workflow.steps.train import launch_processes
+sys.exit(launch_processes(2, [Workspace().run(sys.argv[-1])], Interruption()))
+"""
+SHORT = ["fixmatch", "flexmatch", "comatch", "crmatch", "vat", "remixmatch", "meanteacher"]
+LONG, LONG_STEPS = "freematch", 100
 
 
 @pytest.fixture(autouse=True)
@@ -22,8 +30,8 @@ def loopback_only(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
 
 
-def assert_alike(plan, alone, together):
-    for key in plan.runs:
+def assert_alike(keys, alone, together):
+    for key in keys:
         one, two = alone.run(key), together.run(key)
         assert (one.result().processes, two.result().processes) == (1, 2)
         if "-vat-" in key:  # its direction is a finite difference, which magnifies rounding
@@ -38,52 +46,38 @@ def assert_alike(plan, alone, together):
         np.testing.assert_allclose(*(np.load(e.probabilities_file) for e in (one, two)), atol=1e-5)
 
 
-def test_two_processes_give_the_result_of_one(write_study, tasks, workspace, tmp_path):
-    algorithms = ["fixmatch", "flexmatch", "comatch", "crmatch", "vat", "remixmatch", "meanteacher"]
+def test_two_processes_give_the_result_of_one_and_save_when_warned(
+    write_study, tasks, workspace, tmp_path
+):
+    """One test, because starting the processes takes most of its time."""
     training = {"steps": 8, "optimiser": "sgd", "learning_rate": 0.1, "precision": "float32"}
     # Odd batches, which two processes cannot share equally.
     training |= {"labelled_batch": 5, "unlabelled_batch": 7}
-    dataset = tasks["image"]["dataset"] | {"image_size": 8, "compress": True}
-    backbone = {"name": "mlp", "width": 16}
     study = write_study(
-        "image", dataset=dataset, backbone=backbone, algorithms=algorithms, training=training
+        "image",
+        dataset=tasks["image"]["dataset"] | {"image_size": 8, "compress": True},
+        backbone={"name": "mlp", "width": 16},
+        algorithms=[*SHORT, LONG],
+        training=training,
+        per_algorithm={LONG: {"training": {"steps": LONG_STEPS, "learning_rate": 0.001}}},
     )
-    overrides = [each for name in algorithms for each in eager(name, threshold=0.5)]
+    overrides = [each for name in SHORT for each in eager(name, threshold=0.5)]
     plan = trained(study, alone := Workspace(tmp_path / "alone"), *overrides)
-    used = [point["unlabelled_used"] for point in alone.run(plan.cells[0].run).history()]
+    *short, long = plan.runs
+    used = [point["unlabelled_used"] for point in alone.run(short[0]).history()]
     assert 0 < np.mean(used) < 100
+
     prepared(study, workspace, *overrides)
-    settings = [f"--set={each}" for each in overrides]
-    python("torch.distributed.run", *TORCHRUN, study, *settings, cwd=workspace.root)
-    assert_alike(plan, alone, workspace)
-
-
-LAUNCHER = """
-import sys
-from semibench.workflow.interrupts import Interruption
-from semibench.study.workspace import Workspace
-from semibench.workflow.steps.train import launch_processes
-sys.exit(launch_processes(2, [Workspace().run(sys.argv[-1])], Interruption()))
-"""
-
-
-def test_the_processes_save_when_warned_and_any_number_of_processes_continues(
-    write_study, workspace, tmp_path
-):
-    training = {"steps": 200, "optimiser": "sgd", "learning_rate": 0.001, "precision": "float32"}
-    study = write_study(algorithms="flexmatch", training=training)
-    (key,) = prepared(study, workspace).runs
-    folder = workspace.run(key)
-    with subprocess.Popen(
-        [sys.executable, "-c", LAUNCHER, "train", study, key], cwd=workspace.root
-    ) as job:
+    folder, settings = workspace.run(long), [f"--set={each}" for each in overrides]
+    command = [sys.executable, "-c", LAUNCHER, "train", *settings, study, *plan.runs]
+    with subprocess.Popen(command, cwd=workspace.root) as job:
         wait_for(lambda: folder.steps_logged() or job.poll() is not None)
         job.send_signal(signal.SIGURG)
     assert job.returncode == 75
-    assert 0 < folder.last_heartbeat().step < 200
-    trained(study, workspace)
-    trained(study, alone := Workspace(tmp_path / "alone"))
-    weights = (
-        safetensors.torch.load_file(each.run(key).weights_file) for each in (workspace, alone)
-    )
+    assert_alike(short, alone, workspace)
+
+    # One process continues the run that two had begun.
+    assert 0 < folder.last_heartbeat().step < LONG_STEPS
+    trained(study, workspace, *overrides)
+    weights = (safetensors.torch.load_file(w.run(long).weights_file) for w in (workspace, alone))
     torch.testing.assert_close(*weights, rtol=1e-3, atol=1e-4)
