@@ -43,7 +43,7 @@ def test_each_generation_adds_its_parents_recruits_to_the_real_labels(write_stud
 def test_a_failed_generation_is_the_cause_shown_for_the_last(write_study, workspace):
     plan = make_plan(chain(write_study))
     workspace.run(next(iter(plan.runs))).record_failure("no memory")
-    status, cause, _ = StudyStatus(plan, workspace).standing(plan.cells[0].run)
+    status, cause, _ = StudyStatus(plan, workspace).unfinished_status(plan.cells[0].run)
     assert (status, cause) == ("failed", "an earlier generation: no memory")
 
 

@@ -57,7 +57,7 @@ class Scorer:
     def score(self, key: str) -> Score:
         spec, folder = self._plan.runs[key], self._workspace.run(key)
         if not folder.finished:
-            status, cause, _ = self._status.standing(key)
+            status, cause, _ = self._status.unfinished_status(key)
             return Score("failed" if status == "failed" else "pending", cause or "not trained yet")
         try:
             return self._finished(key, spec, folder.result())

@@ -1,4 +1,4 @@
-"""How much an algorithm by_seed over the baseline, and how sure that is."""
+"""How much an algorithm gains over the baseline, and how sure that is."""
 
 import math
 from collections.abc import Sequence

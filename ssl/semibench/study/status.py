@@ -35,7 +35,7 @@ class StudyStatus:
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._plan, self._workspace = plan, workspace
         self._last_error = cache(last_error)
-        self._status_of_parent = cache(self.standing)
+        self._status_of_parent = cache(self.unfinished_status)
 
     def state(self, key: str) -> RunState:
         spec = self._plan.runs[key]
@@ -44,7 +44,7 @@ class StudyStatus:
         if key in self._measured:
             seconds, size = self._measured[key]
             return state(status="done", step=steps, seconds=seconds, seconds_left=0, megabytes=size)
-        status, cause, log = self.standing(key)
+        status, cause, log = self.unfinished_status(key)
         total, megabytes = self._estimate(spec)
         left, heartbeat = total, self._workspace.run(key).last_heartbeat()
         if heartbeat and heartbeat.step:
@@ -54,7 +54,7 @@ class StudyStatus:
         costs: dict[str, Any] = {"seconds": total, "seconds_left": left, "megabytes": megabytes}
         return state(status=status, cause=cause, log=log, step=step, steps=steps, **costs)
 
-    def standing(self, key: str) -> tuple[Status, str, str | None]:
+    def unfinished_status(self, key: str) -> tuple[Status, str, str | None]:
         """An unfinished run's status, the reason for it, and the log that says more."""
         folder = self._workspace.run(key)
         heartbeat = folder.last_heartbeat()

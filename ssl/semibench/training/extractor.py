@@ -85,7 +85,7 @@ class FeatureExtractor:
             encoder = ColumnEncoder(columns)
         else:
             raise UserError(f"there are {columns:,} features, and the limit is {MOST_COLUMNS:,}")
-        hardware.suit(encoder)
+        hardware.optimise_for_cpu(encoder)
         decoder = Decoder(manifest.modality, side, compress=manifest.compressed)
         encoder = encoder.to(hardware.device).eval()
         return cls(preprocessing, encoder, hardware, manifest, decoder, weights, whitening)

@@ -54,7 +54,7 @@ class Hardware:
             return cls(device, has_fast_bfloat16(device) and not small, process_group)
         return cls(device, precision == "bfloat16", process_group)
 
-    def suit(self, encoder: Encoder) -> None:
+    def optimise_for_cpu(self, encoder: Encoder) -> None:
         """Switch an encoder to the kernels that are fastest on this CPU."""
         if self.device.type != "cpu":
             return
