@@ -82,6 +82,29 @@ def test_the_command_names_the_classes_that_the_run_has(finish, write_study, sam
     assert written["confidence"].to_numpy() == pytest.approx(expected.max(1), abs=1e-4)
 
 
+def test_a_table_without_a_header_is_predicted_as_it_was_read(
+    finish, write_study, samples, tmp_path
+):
+    files = sorted(file.relative_to(samples / "images") for file in samples.glob("images/*/*"))
+    (tmp_path / "a.csv").write_text("".join(f"{file.parent},{file}\n" for file in files))
+    layout = {"columns": ["label", "path"], "files": str(samples / "images")}
+    dataset = {
+        "name": "a",
+        "modality": "image",
+        "reader": "table",
+        "path": "a.csv",
+        "table": layout,
+    }
+    folder, rows, _ = finish(write_study("image", dataset=dataset))
+    app(
+        ["predict", str(folder.path), f"{tmp_path}/a.csv", f"-o{tmp_path}/p.csv"],
+        standalone_mode=False,
+    )
+    confidence = pd.read_csv(tmp_path / "p.csv")["confidence"].to_numpy()
+    assert len(confidence) == len(files)
+    assert confidence[rows] == pytest.approx(np.load(folder.probabilities_file).max(1), abs=1e-4)
+
+
 def test_a_run_on_grey_images_opens_wherever_it_is_copied(finish, write_study, workspace, tmp_path):
     folder, rows, _ = finish(write_study("image", dataset="digits", labels=10))
     (store,) = map(Store.open, workspace.root.glob("data/prepared/digits*"))

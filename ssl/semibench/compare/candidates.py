@@ -17,7 +17,7 @@ USUAL_ALGORITHMS = ("fixmatch", "adamatch", "softmatch")
 class Candidate:
     algorithm: str
     depth: Depth = "frozen"
-    # The digests of the plug-ins among whose algorithms it may be.
+    # The digests of the plug-ins that may define it.
     plugins: tuple[str, ...] = dataclasses.field(default=(), compare=False, repr=False)
 
     def __str__(self) -> str:

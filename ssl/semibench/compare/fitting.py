@@ -87,13 +87,13 @@ class TrainingSet:
         graph = self.graph[rows][:, rows] if len(pool) else None
         shallow = ShallowMethods(self.features[rows], self.labels[labelled], self.classes, graph)
         for each in candidates:
-            if each.trains:
-                augmented = rows[rows < self.augmented] if each.depth == "frozen" else rows
-                with _naming_plugin_errors(each):
-                    fitted = self._train(each, labelled, augmented)
-                yield each, fitted
-            else:
-                yield each, Fitted(getattr(shallow, each.algorithm))
+            with _naming_plugin_errors(each):
+                if each.trains:
+                    own_pool = rows[rows < self.augmented] if each.depth == "frozen" else rows
+                    fitted = self._train(each, labelled, own_pool)
+                else:
+                    fitted = Fitted(getattr(shallow, each.algorithm))
+            yield each, fitted
 
     def fit_all(self, candidates: Sequence[Candidate]) -> Iterator[tuple[Candidate, Fitted]]:
         return self.fit(candidates, *np.split(np.arange(len(self.cached)), [len(self.labels)]))

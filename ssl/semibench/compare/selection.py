@@ -125,26 +125,26 @@ class Learner:
         extractor, labels = self.extractor, self.labels[self.labelled]
         sources = [self.sources[row] for row in self.rows.tolist()]
         cached = extractor.features(sources) if features is None else features[self.rows, None]
-        usable, heads = (
+        rows_for_heads, trains_heads = (
             len(sources),
             any(each.depth == "frozen" and each.trains for each in candidates),
         )
-        if heads and extractor.preprocessing.columns is None:
-            usable = min(usable, len(labels) + AUGMENTED_POOL)
+        if trains_heads and extractor.preprocessing.columns is None:
+            rows_for_heads = min(rows_for_heads, len(labels) + AUGMENTED_POOL)
             some = np.random.default_rng(0).permutation(len(labels))[:AUGMENTED_LABELLED]
-            augmented = np.concatenate([some, np.arange(len(labels), usable)])
+            augmented = np.concatenate([some, np.arange(len(labels), rows_for_heads)])
             cached = cached.repeat(1 + len(DRAWS), 1)
             cached[augmented, 1:] = extractor.features(
                 [sources[r] for r in augmented.tolist()], DRAWS
             )
         seed, training = self.options.seed, self.options.training
         return TrainingSet(
-            sources, cached, usable, labels, len(self.classes), extractor, seed, training
+            sources, cached, rows_for_heads, labels, len(self.classes), extractor, seed, training
         )
 
     @property
     def _has_backbone(self) -> bool:
-        """Without one the examples are rows of numbers, of which similar ones are no copies."""
+        """Rows of numbers have none. Similar rows are different cases, not copies."""
         return self.extractor.preprocessing.backbone is not None
 
     @cached_property
@@ -160,7 +160,7 @@ class Learner:
         digests = [self.digests[row] for row in self.rows]
         if not self._has_backbone:
             return connected_groups(digests)
-        # An edge weighs the cubed cosine, twice if each end is among the other's nearest.
+        # An edge's weight is the cubed cosine, doubled for mutual nearest neighbours.
         near = sparse.csgraph.connected_components(examples.graph > 2 * NEAR_COPY**3)[1]
         return connected_groups(digests, 1 + near)
 

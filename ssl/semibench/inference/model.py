@@ -28,9 +28,9 @@ class Model:
     algorithm: str
     depth: Depth
     extractor: FeatureExtractor
-    # On the CPU. In float64, a row's result does not depend on how many rows there are.
+    # It runs on the CPU. `compare`'s is float64, so that a row's result does not depend on others.
     classifier: nn.Module
-    # Of a frozen backbone's features. A tuned one's go to the classifier as they are.
+    # The mean that a frozen backbone's features are centred on. A tuned one has none.
     centre: Floats | None
 
     @torch.no_grad()

@@ -72,7 +72,7 @@ def load_run(folder: RunFolder) -> tuple[Model, Schema]:
 
 
 def _attach_algorithm(spec: RunSpec, network: Network, label_counts: torch.Tensor) -> None:
-    """It may replace the classifier. Today's version of it serves, since nothing is trained."""
+    """An algorithm may replace the classifier. Its version is not checked: nothing is trained."""
     digests = [part.plugin for part in spec.algorithm if part.plugin]
     for digest in digests:
         plugins.load_used(digest)
@@ -116,8 +116,8 @@ def _weights(weights: Weights, workspace: Workspace) -> Path:
         if location := read_json(file)["locations"].get(weights.content):
             return Path(location)
     raise UserError(
-        "the run started from weights in a local folder; to make that folder known here, "
-        "run its study again, which trains nothing twice"
+        "the run started from weights in a local folder, and its place is not known; "
+        "run its study again here, which skips finished runs"
     )
 
 
@@ -128,8 +128,8 @@ def _digest(path: Path) -> str | None:
 
 
 def _schema(dataset: DatasetSpec) -> Schema:
-    """Column names count only if the user's own table has them in its header."""
-    if dataset.table and not (dataset.downloads or dataset.table[0].columns):
+    """A user's new table is not expected to have the columns of a catalogue dataset."""
+    if dataset.table and not dataset.downloads:
         return stated_schema(dataset.table[0], dataset.modality)
     return Schema(
         modality=dataset.modality, cells="arrays" if dataset.modality == "features" else "values"

@@ -120,6 +120,13 @@ def test_a_split_column_can_hide_a_label_and_an_empty_paraphrase_is_the_original
     assert [(e.label, e.back_translations) for e in examples] == [("1", ("x",)), (None, ("b",))]
 
 
+def test_only_the_training_table_needs_paraphrases(tmp_path):
+    (tmp_path / "train.csv").write_text("text,other,label\na,x,1\n")
+    (tmp_path / "test.csv").write_text("text,label\nb,1\n")
+    examples = read_tables(tmp_path, TableLayout(input="text", back_translations=["other"]), "text")
+    assert [each.back_translations for each in examples] == [("x",), ("b",)]
+
+
 def test_a_folder_of_tables_gives_the_parts(tmp_path):
     for name in ("test", "train", "dev"):
         (tmp_path / f"{name}.csv").write_text(f"text,label\n{name},a\n")

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from semibench.common.errors import UserError
 from semibench.compare.user_dataset import UserDataset
 from semibench.data.examples import Example, Part
-from semibench.data.sources.schema import ReadOptions
+from semibench.data.sources.schema import ReadOptions, Schema
 from semibench.data.sources.table_numbers import decimal_mark, parse_number
 from semibench.data.sources.table_parts import read_tables
 from semibench.data.sources.user_data import infer_schema, read_examples, schema_for_new_data
@@ -82,6 +82,31 @@ def test_a_table_gives_the_same_items_however_it_was_saved(tmp_path, text):
 def test_a_last_example_is_no_total_however_it_begins(tmp_path):
     file = written(tmp_path, delimited([*ROWS, ("sum", "007")]))
     assert items_of(file) == [*EXPECTED, ("8", "sum", "007")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.csv", "author,text\n[deleted],[removed]\nbob,good\n", ["[removed]", "good"]),
+        (
+            "a.csv",
+            "kind,text\ntotal,pay 5\nother,hello\ntotal,pay 7\n",
+            ["pay 5", "hello", "pay 7"],
+        ),
+        ("a.jsonl", '{"text": "-", "by": "-"}\n{"text": "Total"}', ["-", "Total"]),
+    ],
+)
+def test_texts_that_resemble_units_or_totals_are_predicted(tmp_path, name, text, expected):
+    examples = read_examples(
+        written(tmp_path, text, name), Schema(modality="text", inputs=["text"])
+    )
+    assert [each.source for each in examples] == expected
+
+
+def test_a_stored_number_keeps_its_value_whatever_mark_training_had(tmp_path):
+    schema = Schema(modality="features", inputs=["a"], decimal_mark=",")
+    (example,) = read_examples(written(tmp_path, '{"a": 1.234}', "a.jsonl"), schema)
+    assert example.source == pytest.approx([1.234])
 
 
 def test_other_formats_give_the_same_items(tmp_path):
@@ -301,7 +326,7 @@ def test_a_competitions_test_folder_is_unlabelled(tmp_path):
     assert (dataset.unlabelled, dataset.sources[0]) == (1, "café")
 
 
-def test_more_data_is_read_as_the_first_was(tmp_path):
+def test_more_data_is_read_as_the_first_was(tmp_path, capsys):
     rows = [
         (f"{n * n},5", "uv"[n % 2], label)
         for n, label in enumerate(["0.0", "0.0", "1.0", "1.0", ""])
@@ -313,6 +338,7 @@ def test_more_data_is_read_as_the_first_was(tmp_path):
         test, schema_for_new_data(test, ReadOptions(group="who"), learnt.schema, True)
     )
     np.testing.assert_allclose(more.sources, [[0, 1, 1.205], [0, 0, 7]])
+    assert "'colour' has values that training did not" in capsys.readouterr().err
     assert more.labels(list(learnt.counts)).tolist() == [1, 0]
 
     np.savez(tmp_path / "a.npz", X=np.eye(3))

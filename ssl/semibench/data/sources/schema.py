@@ -18,6 +18,9 @@ class ReadOptions(Settings):
     # Labels that mean that an example has none.
     unlabelled: tuple[str, ...] = ()
     encoding: str = "utf-8-sig"
+    # From a study: the column names of a table without a header, and where its paths start.
+    header: tuple[str, ...] | None = Field(default=None, exclude_if=lambda names: not names)
+    files: str = Field(default=".", exclude_if=lambda folder: folder == ".")
 
     def label_in(self, cell: str | None) -> str | None:
         is_none = not cell or cell in self.unlabelled or cell.casefold() in UNLABELLED_NAMES

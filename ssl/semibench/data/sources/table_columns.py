@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -106,7 +107,7 @@ def table_schema(table: Table, options: ReadOptions, with_labels: bool) -> Schem
     if "paths" in kinds:
         if len(inputs) > 1:
             raise UserError("a column of file paths must be the only --input")
-        if not folder_of_files(table.file.parent, inputs[0].filled):
+        if not folder_of_files(table.file, options.files, inputs[0].filled):
             raise UserError(
                 f"{table.file}: there is no file {inputs[0].filled[0]} near it; correct the paths "
                 f"in {inputs[0].name!r}, or name other columns with --input"
@@ -128,10 +129,10 @@ def table_schema(table: Table, options: ReadOptions, with_labels: bool) -> Schem
     return Schema.parse(options.model_dump() | found)
 
 
-def folder_of_files(root: Path, names: Sequence[str]) -> Path | None:
-    """Where a table's relative paths start: beside it, or in a folder near it."""
+def folder_of_files(table: Path, stated: str, names: Sequence[str]) -> Path | None:
+    """Where a table's relative paths start: in the stated folder, beside it, or near it."""
     some = names[:: 1 + len(names) // 10]
-    for folders in folders_by_depth(root):
+    for folders in chain([[table.parent / stated]], folders_by_depth(table.parent)):
         found = [each for each in folders if any(file_in(each, name).is_file() for name in some)]
         if len(found) > 1:
             raise UserError(

@@ -32,10 +32,12 @@ Record = tuple[int, list[str]]
 class RawTable(NamedTuple):
     """One way to read a file: by one delimiter, or from one sheet."""
 
+    # The first rows, among which the header is looked for. It may be the column names alone.
     head: list[Record]
+    # Gives all rows that follow the line with this number.
     after: Callable[[int], Iterator[Record]]
     sheet: str = ""
-    # Whether an empty row is an example, as it is in a format that people do not type.
+    # True for a format that people do not type. Each of its rows is an example, even an empty one.
     has_records: bool = False
 
 

@@ -37,6 +37,8 @@ class Table:
                 rows, key=lambda each: _header_score(each[0], each[2], names)
             )
         self.sheet = self._raw.sheet if len(raw_tables) > 1 else ""
+        self.has_records = self._raw.has_records
+        self.stores_numbers = self._raw.has_records or bool(self._raw.sheet)
         self.columns = list(map(tidy, cells))
         while not self.columns[-1]:
             self.columns.pop()
@@ -57,7 +59,7 @@ class Table:
         width, first = len(self.columns), self.columns[0].casefold()
         for line, raw_cells in self._raw.after(self._header_line):
             cells = list(map(tidy, raw_cells))
-            if not (any(cells) or self._raw.has_records):
+            if not (any(cells) or self.has_records):
                 continue
             if cells[0].casefold() == first and list(map(folded, cells)) == self._names:
                 continue

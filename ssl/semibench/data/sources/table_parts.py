@@ -5,7 +5,7 @@ from pathlib import Path
 
 from semibench.common.errors import UserError, listed, look_up, warn_once
 from semibench.data.examples import PART_NAMES, PARTS, UNLABELLED_NAMES, Example, Part, locate
-from semibench.data.sources.schema import ReadOptions, Schema
+from semibench.data.sources.schema import Schema
 from semibench.data.sources.table_columns import ALL_NUMBERS, table_schema
 from semibench.data.sources.table_formats import TABLE_SUFFIXES
 from semibench.data.sources.table_rows import open_table, table_examples
@@ -19,6 +19,8 @@ def stated_schema(layout: TableLayout, modality: Modality) -> Schema:
         inputs=layout.input,
         unlabelled=layout.unlabelled,
         encoding=layout.encoding,
+        header=layout.columns,
+        files=layout.files,
         modality=modality,
         cells="paths" if modality in ("image", "audio") else "values",
     )
@@ -27,17 +29,13 @@ def stated_schema(layout: TableLayout, modality: Modality) -> Schema:
 def inferred_schema(path: Path, layout: TableLayout, modality: Modality) -> Schema | None:
     """What `compare` would find in the training table. `None` if the layout leaves nothing open."""
     part, file = next(iter(_tables(path, layout).items()))
-    options = ReadOptions(
+    options = stated_schema(layout, modality).replace(
         label=None if layout.label == "label" else layout.label,
         inputs=layout.input or (ALL_NUMBERS,) * (modality == "features"),
         group=layout.split,  # so that it is not taken for an input
-        unlabelled=layout.unlabelled,
-        encoding=layout.encoding,
+        cells="values",
     )
-    table, has_labels = (
-        open_table(file, options, layout.columns, layout.delimiter),
-        part != "unlabelled",
-    )
+    table, has_labels = open_table(file, options, layout.delimiter), part != "unlabelled"
     named = [*layout.input, *[layout.label] * has_labels]
     if modality != "features" and layout.input and all(name in table for name in named):
         return None
@@ -68,12 +66,13 @@ def read_tables(path: Path, layout: TableLayout, modality: Modality) -> Iterator
 
 
 def _read(file: Path, part_name: str, layout: TableLayout, schema: Schema) -> Iterator[Example]:
-    table, empty = open_table(file, schema, layout.columns, layout.delimiter), []
+    table, empty = open_table(file, schema, layout.delimiter), []
     split = table.position(layout.split) if layout.split and schema.label else None
-    translations = list(map(table.position, layout.back_translations))
-    files = None if layout.files == "." else file.parent / layout.files
+    # Only training needs paraphrases.
+    named = [name for name in layout.back_translations if name in table or part_name == "train"]
+    translations = dict(zip(named, map(table.position, named), strict=True))
     first_input = table.position(schema.inputs[0])
-    for row, cells in table_examples(table, schema, files):
+    for row, cells in table_examples(table, schema):
         if not row.has_input:
             empty.append(row.name)
             continue
@@ -89,7 +88,10 @@ def _read(file: Path, part_name: str, layout: TableLayout, schema: Schema) -> It
                     )
         except UserError as error:
             raise UserError(f"{file}, row {row.name}: {error}") from None
-        paraphrases = tuple(cells[at] or str(row.source) for at in translations)
+        paraphrases = tuple(
+            (cells[translations[each]] if each in translations else "") or str(row.source)
+            for each in layout.back_translations
+        )
         yield Example(name, part, label, row.source, paraphrases)
     if empty:
         warn_once(f"{file.name}: rows with no input are left out: {listed(empty)}")
