@@ -57,7 +57,7 @@ gpu-kit: $(INSTALLED)
 
 # Declares that each built-in algorithm's `version` stands for its code as it is now.
 digests: $(INSTALLED)
-	$(BIN)/python -m semibench.algorithms.edits
+	$(BIN)/python -m semibench.algorithms.source_digests
 
 # Needs uv. Pins the latest releases that fit together.
 pins:

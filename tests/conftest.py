@@ -37,6 +37,14 @@ def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=8, help="How often the workflow is killed.")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    """Plug-ins are copied to the user's cache. Hub models stay where they are."""
+    home = os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))  # noqa: PTH111
+    os.environ.setdefault("HF_HOME", f"{home}/huggingface")
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

@@ -21,7 +21,7 @@ from semibench.compare.backbone_choice import default_extractor
 from semibench.compare.candidates import ENSEMBLE, PROBE, Candidate
 from semibench.compare.inspection import Inspection, inspect
 from semibench.compare.selection import Learner, Options
-from semibench.compare.user_module import Augmentation, ModuleExtractor
+from semibench.compare.torch_backbone import Augmentation, ModuleExtractor
 from semibench.compare.verdict import judge
 from semibench.data.examples import Source
 from semibench.data.sources.numpy_arrays import as_sources

@@ -10,7 +10,7 @@ import typing
 import pytest
 
 from helpers import REGISTRY, prepared
-from semibench.algorithms import edits
+from semibench.algorithms import source_digests
 from semibench.cli.arguments import load_plan
 from semibench.common.errors import UserError
 from semibench.common.files import value_digest
@@ -37,7 +37,9 @@ def test_the_shipped_studies_keep_their_released_ids(study):
 
 def test_the_record_has_the_algorithms_as_they_are():
     advice = "raise `version` if the edit alters results, and then run `make digests`"
-    assert edits.current_digests() == json.loads(edits.RECORD.read_bytes()), advice
+    assert source_digests.current_digests() == json.loads(source_digests.RECORD.read_bytes()), (
+        advice
+    )
 
 
 @pytest.fixture
@@ -59,10 +61,10 @@ def edit_algorithm(edit, tmp_path, monkeypatch):
     """Likewise, and has this process take its digests from the copy."""
 
     def forget():
-        edits._files.cache_clear()
-        edits._read.cache_clear()
+        source_digests._files.cache_clear()
+        source_digests._read.cache_clear()
 
-    monkeypatch.setattr(edits, "SOURCE_ROOT", tmp_path / "ssl")
+    monkeypatch.setattr(source_digests, "SOURCE_ROOT", tmp_path / "ssl")
     yield lambda *change: (edit(*change), forget())
     forget()
 
@@ -187,7 +189,7 @@ def test_a_new_setting_changes_ids_only_when_it_is_used(edit, ids, import_copy):
     )
     edit("algorithms/fixmatch.py", "        weight:", "        hard: bool = True\n        weight:")
     import_copy()
-    runpy.run_module("semibench.algorithms.edits", run_name="__main__")  # `make digests`
+    runpy.run_module("semibench.algorithms.source_digests", run_name="__main__")  # `make digests`
     assert ids() == ids("training.clip=0.0") == before
     changed = map(ids, ["training.clip=1", "split.groups=[a]", "per_algorithm.fixmatch.hard=false"])
     assert len({each[0] for each in (before, *changed)}) == 4

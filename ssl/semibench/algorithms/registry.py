@@ -9,7 +9,7 @@ from typing import Any
 
 from semibench import algorithms
 from semibench.algorithms.base import Algorithm, Task
-from semibench.algorithms.edits import edits, imported_by
+from semibench.algorithms.source_digests import edits, imported_by
 from semibench.algorithms.wrapper import Wrapper
 from semibench.common.errors import UserError, look_up
 from semibench.study import plugins

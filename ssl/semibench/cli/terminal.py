@@ -13,7 +13,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from semibench.common.errors import ERROR_PREFIX
+from semibench.common.errors import ERROR_PREFIX, WARNING_PREFIX, warn_once
 from semibench.common.job_logs import notices
 from semibench.common.progress import bar_in_log, progress_bar
 from semibench.study.plan import Plan, RunSpec, task_title
@@ -108,7 +108,10 @@ class Invocation:
         report = self._results / "report.html"
         complete = report in written and _show_summary(self._results)
         for line in notices(log for log in written if log.suffix == ".log"):
-            errors.print(line, soft_wrap=True)
+            if line.startswith(WARNING_PREFIX):  # planning may have given it already
+                warn_once(line.removeprefix(WARNING_PREFIX))
+            else:
+                errors.print(line, soft_wrap=True)
         if failed and shutil.disk_usage(self._logs).free < NEARLY_FULL_BYTES:
             errors.print(
                 f"{ERROR_PREFIX}the disk is full; make room, and run the same command again"

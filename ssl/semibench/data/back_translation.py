@@ -11,7 +11,7 @@ from semibench.common.progress import progress_bar
 from semibench.data.examples import training_rows
 from semibench.data.store import Column, Rows, read_truth, translation_column
 from semibench.data.store_writer import ColumnWriter
-from semibench.study.settings.derived import Translation
+from semibench.study.settings.derived_data import Translation
 
 # A block is sorted by length, so a larger one wastes less on padding and loses more on a crash.
 TEXTS_PER_BLOCK = 1024

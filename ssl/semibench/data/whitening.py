@@ -16,7 +16,7 @@ from semibench.data.batches import Arrays
 from semibench.data.splits import hold_out
 from semibench.data.standardising import column_statistics, standard_scores
 from semibench.data.store import Rows, Store, read_truth
-from semibench.study.settings.derived import Whitening
+from semibench.study.settings.derived_data import Whitening
 from semibench.study.settings.split import SplitOptions
 
 FILE = "zca.safetensors"

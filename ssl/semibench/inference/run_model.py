@@ -13,7 +13,7 @@ from semibench.algorithms.registry import Registry, build_algorithm
 from semibench.common.errors import UserError
 from semibench.common.files import file_digest, file_digests, read_json, value_digest
 from semibench.data.sources.schema import Schema
-from semibench.data.sources.table_parts import stated_schema
+from semibench.data.sources.study_tables import stated_schema
 from semibench.data.store import Manifest
 from semibench.inference.model import Model
 from semibench.models.adapters import add_adapters

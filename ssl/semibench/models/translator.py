@@ -17,7 +17,7 @@ from semibench.data.store import Rows
 from semibench.models.seq2seq_sampling import sample
 from semibench.models.transformers_loading import load_pretrained
 from semibench.study.settings.backbone import Weights
-from semibench.study.settings.derived import Translation, Translator
+from semibench.study.settings.derived_data import Translation, Translator
 
 # A translation that fails to end is cut off at this many times the length of its source.
 MAX_LENGTH_RATIO = 2.5

@@ -11,7 +11,7 @@ from semibench.study.settings import Name, Settings
 from semibench.study.settings.augmentation import ViewSettings
 from semibench.study.settings.backbone import BackboneSpec, Weights
 from semibench.study.settings.dataset import DatasetSpec
-from semibench.study.settings.derived import Derived, Translation, Whitening
+from semibench.study.settings.derived_data import Derived, Translation, Whitening
 from semibench.study.settings.exhibit import AnyExhibit, NetworkPlot
 from semibench.study.settings.split import Labels, SplitSpec
 from semibench.study.settings.training import Execution, Precision, Training

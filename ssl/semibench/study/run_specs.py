@@ -13,7 +13,7 @@ from semibench.study.resolver import AlgorithmRegistry, Resolver
 from semibench.study.settings.augmentation import VIEW_SETTINGS, ImageSettings, ViewSettings
 from semibench.study.settings.backbone import BackboneSpec
 from semibench.study.settings.dataset import DatasetSpec, Modality
-from semibench.study.settings.derived import Translation, Whitening
+from semibench.study.settings.derived_data import Translation, Whitening
 from semibench.study.settings.split import Labels, SplitOptions, SplitSpec
 from semibench.study.settings.training import Training
 from semibench.study.tuning import Tuning, draw_trials

@@ -1,12 +1,12 @@
 """Which runs of a plan are done, running or failed, and how long the rest will take."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from functools import cache, cached_property, partial
 from statistics import fmean
 from typing import Any, Literal
 
 from semibench.common.job_logs import last_error
+from semibench.study.missing_inputs import MissingInputs
 from semibench.study.plan import Plan, RunSpec
 from semibench.study.run_folder import EARLIER
 from semibench.study.settings import Settings
@@ -34,6 +34,7 @@ class RunState(Settings):
 class StudyStatus:
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._plan, self._workspace = plan, workspace
+        self.inputs = MissingInputs(plan, workspace)
         self._last_error = cache(last_error)
         self._status_of_parent = cache(self.unfinished_status)
 
@@ -71,7 +72,7 @@ class StudyStatus:
 
     def _status_before_start(self, spec: RunSpec) -> tuple[Status, str, str | None]:
         """A run counts as failed if a job or a run that it needs has failed."""
-        for rule, name in self._missing_inputs(spec):
+        for rule, name in self.inputs.with_dependencies(self.inputs.of_run(spec)):
             file = self._workspace.log(self._plan.name, rule, name)
             if cause := self._last_error(file):
                 return "failed", f"{rule}: {cause}", str(file)
@@ -85,26 +86,6 @@ class StudyStatus:
                 role = roles.get(parent, "a tuning trial")
                 return status, f"{role}: {cause.removeprefix(f'{role}: ')}", log
         return "pending", "", None
-
-    def _missing_inputs(self, spec: RunSpec) -> Iterable[tuple[str, str]]:
-        """The jobs that make what the run lacks, each as its rule and its name."""
-        workspace, dataset = self._workspace, spec.dataset
-        if not workspace.store(dataset).exists():
-            yield from (("download", dataset.key), ("prepare", dataset.key))
-        if not workspace.split(spec.split).exists():
-            yield "split", dataset.key
-        translators = spec.translation.weights if spec.translation else []
-        for weights in [spec.backbone.weights, *translators]:
-            if weights and not workspace.weights(weights).exists():
-                yield "fetch", weights.key
-        if spec.whitening and not workspace.derived(spec.whitening).exists():
-            yield "whiten", spec.whitening.key
-        if spec.translation and not workspace.derived(spec.translation).exists():
-            shards = range(self._plan.execution.translation_shards)
-            yield from (("translate_shard", f"{spec.translation.key}.{each}") for each in shards)
-            yield "translate", spec.translation.key
-        if spec.embedding and not workspace.derived(spec.embedding).exists():
-            yield "embed", spec.embedding.key
 
     @cached_property
     def _measured(self) -> dict[str, tuple[float, float]]:

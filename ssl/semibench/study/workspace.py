@@ -7,7 +7,7 @@ from semibench.study.plan import RunSpec
 from semibench.study.run_folder import RunFolder
 from semibench.study.settings.backbone import Weights
 from semibench.study.settings.dataset import DatasetSpec
-from semibench.study.settings.derived import Derived
+from semibench.study.settings.derived_data import Derived
 from semibench.study.settings.split import SplitSpec
 
 

@@ -16,10 +16,10 @@ from semibench.data.prepare import prepare
 from semibench.data.sources.decode import decode_audio, decode_image
 from semibench.data.sources.folders import read_folder
 from semibench.data.sources.readers import content_digest, read
-from semibench.data.sources.table_parts import read_tables
+from semibench.data.sources.study_tables import read_tables
 from semibench.data.store import Column, Store, read_truth
 from semibench.study.settings.dataset import DatasetSpec
-from semibench.study.settings.layout import TableLayout
+from semibench.study.settings.reader_layouts import TableLayout
 
 CLEAN = 'text,label\n"Hello, world",NA\n"Café\nau lait",007\nno label,\n'
 EXPECTED = [("Hello, world", "NA"), ("Café\nau lait", "007"), ("no label", None)]

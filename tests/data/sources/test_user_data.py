@@ -18,10 +18,10 @@ from semibench.common.errors import UserError
 from semibench.compare.user_dataset import UserDataset
 from semibench.data.examples import Example, Part
 from semibench.data.sources.schema import ReadOptions, Schema
+from semibench.data.sources.study_tables import read_tables
 from semibench.data.sources.table_numbers import decimal_mark, parse_number
-from semibench.data.sources.table_parts import read_tables
 from semibench.data.sources.user_data import infer_schema, read_examples, schema_for_new_data
-from semibench.study.settings.layout import TableLayout
+from semibench.study.settings.reader_layouts import TableLayout
 
 ROWS = [
     ("a first text", "NA"),

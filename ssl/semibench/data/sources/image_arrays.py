@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from semibench.common.errors import UserError
 from semibench.data.examples import PARTS, Example, locate
 from semibench.data.sources.pickles import read_pickle
-from semibench.study.settings.layout import ArrayLayout, counted
+from semibench.study.settings.reader_layouts import ArrayLayout, counted
 
 IMAGES_PER_READ = 1024
 

@@ -10,7 +10,7 @@ from semibench.common.errors import UserError
 from semibench.data.examples import PARTS, Example, Part, locate
 from semibench.data.sources.folders import visible_files
 from semibench.study.settings.dataset import Modality
-from semibench.study.settings.layout import FileLayout
+from semibench.study.settings.reader_layouts import FileLayout
 
 
 def read_files(root: Path, layout: FileLayout, modality: Modality) -> Iterator[Example]:

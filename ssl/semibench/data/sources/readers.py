@@ -14,7 +14,7 @@ from semibench.data.sources.image_arrays import read_arrays
 from semibench.data.sources.path_patterns import read_files
 from semibench.data.sources.pickles import read_pickle
 from semibench.data.sources.schema import Schema
-from semibench.data.sources.table_parts import inferred_schema, read_tables
+from semibench.data.sources.study_tables import inferred_schema, read_tables
 from semibench.study import plugins
 from semibench.study.settings.dataset import DatasetSpec
 

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from semibench.common.errors import UserError
 from semibench.study.settings import ONE_OR_MANY, Name, Settings
-from semibench.study.settings.layout import ArrayLayout, FileLayout, PartName, TableLayout
+from semibench.study.settings.reader_layouts import ArrayLayout, FileLayout, PartName, TableLayout
 from semibench.study.settings.remote_file import Download
 
 Modality = Literal["image", "text", "audio", "features"]

@@ -9,7 +9,7 @@ lazy import torch
 from semibench.common.errors import Stopped
 from semibench.data.back_translation import Blocks, Paraphraser
 from semibench.study.plan import Plan
-from semibench.study.settings.derived import Translation
+from semibench.study.settings.derived_data import Translation
 from semibench.study.workspace import Workspace
 lazy from semibench.models import translator
 lazy from semibench.training.hardware import (

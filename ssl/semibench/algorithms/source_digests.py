@@ -17,7 +17,7 @@ SOURCE_ROOT = Path(__file__).parents[2]
 RECORD = Path(__file__).with_name("digests.json")
 PACKAGE = "semibench.algorithms"
 # These only look algorithms up, so editing them changes no result.
-UNWATCHED = (PACKAGE, f"{PACKAGE}.edits", f"{PACKAGE}.registry")
+UNWATCHED = (PACKAGE, f"{PACKAGE}.source_digests", f"{PACKAGE}.registry")
 DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 

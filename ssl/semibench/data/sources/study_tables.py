@@ -10,7 +10,7 @@ from semibench.data.sources.table_columns import ALL_NUMBERS, table_schema
 from semibench.data.sources.table_formats import TABLE_SUFFIXES
 from semibench.data.sources.table_rows import open_table, table_examples
 from semibench.study.settings.dataset import Modality
-from semibench.study.settings.layout import TableLayout
+from semibench.study.settings.reader_layouts import TableLayout
 
 
 def stated_schema(layout: TableLayout, modality: Modality) -> Schema:
