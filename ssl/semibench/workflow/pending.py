@@ -167,7 +167,7 @@ def _input_job(
         )
     if rule == "embed":
         spec = plan.embeddings[name]
-        pretraining = [("train", job_of[spec.pretraining])] if spec.pretraining in job_of else []
+        pretraining = [("train", job)] if (job := job_of.get(spec.pretraining or "")) else []
         return Job(
             arguments=(name,), needs=needs + pretraining, data=(str(workspace.store(spec.dataset)),)
         )
