@@ -155,3 +155,19 @@ def test_a_job_near_its_time_limit_is_requeued_unless_it_was_cancelled(monkeypat
         handlers[number](number, None)
     assert stop.leave(stalled=False) == 75
     assert bool(requeued) != is_cancelled
+
+
+@pytest.mark.parametrize(("received", "cancelled"), [("SIGINT", ["7"]), ("SIGTERM", [])])
+def test_ctrl_c_cancels_the_jobs_that_snakemake_missed(
+    squeue, write_study, workspace, tmp_path, monkeypatch, received, cancelled
+):
+    monkeypatch.setattr(invocations, "_own_folders", {})
+    write_text(tmp_path / "bin/scancel", f"#!/bin/sh\necho $@ > '{tmp_path}/cancelled'")
+    (tmp_path / "bin/scancel").chmod(0o755)
+    (tmp_path / "cancelled").touch()
+    folder = invocations.begin(make_plan(write_study()), workspace, cores=1)
+    (folder / slurm_wrappers.SUBMITTED).touch()
+    (folder / slurm_wrappers.STOPPING).write_text(received)
+    squeue(f"7|RUNNING|ours|job@{folder.name}\n8|RUNNING|theirs|job@another\n")
+    invocations.end_all()
+    assert (tmp_path / "cancelled").read_text().split() == cancelled

@@ -24,7 +24,7 @@ from semibench.study.report_folder import check_own, report_folder
 from semibench.study.workspace import Workspace
 from semibench.workflow.pending import PendingJobs, Queue, find_pending_jobs
 from semibench.workflow.slurm_queue import parse_comment, queued_jobs
-from semibench.workflow.slurm_wrappers import SUBMITTED
+from semibench.workflow.slurm_wrappers import STOPPING, SUBMITTED
 
 PLAN, PENDING_JOBS = "plan.json", "pending.json"
 # Holds the invocation's folder, so that every Snakemake process uses the plan that was made first.
@@ -91,12 +91,19 @@ def end_all() -> None:
             left = [job for job in queue if job.invocation == folder.name]
             if not left:
                 shutil.rmtree(folder, ignore_errors=True)
+            elif _was_interrupted(folder):
+                # Snakemake cancels no job if Ctrl-C comes while it is asking for their states.
+                subprocess.run(["scancel", *(job.id for job in left)], capture_output=True)
             elif staying := [job for job in left if job.state != "COMPLETING"]:
                 print(
                     f"{len(staying)} jobs stay in the queue. Run the same command again to take "
                     f"them over, or cancel them with: scancel --name {staying[0].name}",
                     file=sys.stderr,
                 )
+
+
+def _was_interrupted(folder: Path) -> bool:
+    return (folder / STOPPING).exists() and (folder / STOPPING).read_text() == signal.SIGINT.name
 
 
 def earlier_jobs(workspace: Workspace) -> Queue:

@@ -25,7 +25,7 @@ def forward_signals(
     clean_up: Callable[[], object] | None = None,
     parent: int | None = None,
 ) -> None:
-    """Forward signals from a background thread. SIGINT and SIGTERM also create the file `stopping`.
+    """Forward signals from a background thread. SIGINT or SIGTERM is also named in `stopping`.
 
     If `clean_up` is given, SIGTERM waits for the steps to end, calls it and ends this process.
     The end of the process `parent` counts as SIGTERM.
@@ -46,7 +46,7 @@ def forward_signals(
             number = os.read(received, 1)[0]
             if stopping and number in (signal.SIGINT, signal.SIGTERM):
                 with suppress(OSError):
-                    stopping.touch()
+                    stopping.write_text(signal.Signals(number).name)
             if clean_up and number == signal.SIGTERM:
                 while _signal_steps(number):
                     time.sleep(POLL_SECONDS)
