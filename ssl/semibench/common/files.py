@@ -82,6 +82,10 @@ def file_digests(folder: Path) -> dict[str, str]:
     }
 
 
+def folder_digest(folder: Path) -> str:
+    return value_digest(file_digests(folder))
+
+
 def lock(path: Path) -> FileLock:
     """A lock on creating `path`, released by the operating system if its holder dies."""
     return FileLock(path.with_name(f".{path.name}.lock"))

@@ -125,10 +125,8 @@ class Learner:
         extractor, labels = self.extractor, self.labels[self.labelled]
         sources = [self.sources[row] for row in self.rows.tolist()]
         cached = extractor.features(sources) if features is None else features[self.rows, None]
-        rows_for_heads, trains_heads = (
-            len(sources),
-            any(each.depth == "frozen" and each.trains for each in candidates),
-        )
+        rows_for_heads = len(sources)
+        trains_heads = any(each.depth == "frozen" and each.trains for each in candidates)
         if trains_heads and extractor.preprocessing.columns is None:
             rows_for_heads = min(rows_for_heads, len(labels) + AUGMENTED_POOL)
             some = np.random.default_rng(0).permutation(len(labels))[:AUGMENTED_LABELLED]

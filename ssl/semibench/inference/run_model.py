@@ -5,19 +5,18 @@ import os
 from pathlib import Path
 
 import torch
-from platformdirs import user_cache_path
 from safetensors.torch import load_file
 
 from semibench.algorithms.base import Task
 from semibench.algorithms.registry import Registry, build_algorithm
 from semibench.common.errors import UserError
-from semibench.common.files import file_digest, file_digests, read_json, value_digest
+from semibench.common.files import file_digest, folder_digest, read_json
 from semibench.data.sources.schema import Schema
 from semibench.data.sources.study_tables import stated_schema
 from semibench.data.store import Manifest
 from semibench.inference.model import Model
 from semibench.models.adapters import add_adapters
-from semibench.models.fetch import fetch
+from semibench.models.fetch import fetch_to_user_cache
 from semibench.models.frozen import Standardiser
 from semibench.models.network import Network
 from semibench.models.pretrained_weights import load_strictly
@@ -104,14 +103,8 @@ def _backbone_files(spec: RunSpec, workspace: Workspace, digests: dict[str, str]
 
 def _weights(weights: Weights, workspace: Workspace) -> Path:
     if not weights.content:
-        home = (
-            workspace
-            if workspace.weights(weights).exists()
-            else Workspace(user_cache_path("semibench"))
-        )
-        if not home.weights(weights).exists():
-            fetch(weights, home)
-        return home.weights(weights)
+        folder = workspace.weights(weights)
+        return folder if folder.exists() else fetch_to_user_cache(weights)
     for file in workspace.last_plans():  # a run's record holds no local path
         if location := read_json(file)["locations"].get(weights.content):
             return Path(location)
@@ -123,7 +116,7 @@ def _weights(weights: Weights, workspace: Workspace) -> Path:
 
 def _digest(path: Path) -> str | None:
     if path.is_dir():
-        return value_digest(file_digests(path))
+        return folder_digest(path)
     return file_digest(path) if path.exists() else None
 
 

@@ -43,6 +43,11 @@ def cached_weights(weights: Weights) -> Path:
     """The weights' folder in the user's cache, which needs no network once it is there."""
     if weights.repository:
         return _snapshot(weights)
+    return fetch_to_user_cache(weights)
+
+
+def fetch_to_user_cache(weights: Weights) -> Path:
+    """The same files as `fetch` puts in a workspace, so they have the digest that a run records."""
     cache = Workspace(user_cache_path("semibench"))
     fetch(weights, cache)
     return cache.weights(weights)

@@ -20,11 +20,8 @@ class MissingInputs:
         self.splits = cache(self._splits)
 
     def of_run(self, run: RunSpec) -> Needs:
-        splits, embedding, derived = (
-            self.splits(run.dataset.key),
-            run.embedding,
-            self._workspace.derived,
-        )
+        splits = self.splits(run.dataset.key)
+        embedding, derived = run.embedding, self._workspace.derived
         if embedding and derived(embedding).exists():
             return splits
         needs = self._weights(run.backbone.weights)

@@ -11,9 +11,8 @@ from semibench.algorithms.base import Recruits
 from semibench.common.errors import Diverged, UserError
 from semibench.common.files import (
     file_digest,
-    file_digests,
+    folder_digest,
     sealed_digest,
-    value_digest,
     verified_digest,
 )
 from semibench.data.splits import Split
@@ -101,7 +100,7 @@ def verified_weights(weights: Weights, plan: Plan, workspace: Workspace) -> tupl
     if weights.content is None:
         return workspace.weights(weights), verified_digest(workspace.weights(weights))
     folder = Path(plan.locations[weights.content])
-    if value_digest(file_digests(folder)) != weights.content:
+    if folder_digest(folder) != weights.content:
         raise UserError(f"{folder} changed after the study was planned; run it again")
     return folder, weights.content
 

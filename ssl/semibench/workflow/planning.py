@@ -6,7 +6,7 @@ from pathlib import Path
 
 from semibench.algorithms.registry import Registry
 from semibench.common.errors import UserError, look_up
-from semibench.common.files import file_digests, read_json, value_digest
+from semibench.common.files import folder_digest, read_json
 from semibench.data.sources.readers import content_digest
 from semibench.study import catalogue, plugins
 from semibench.study.expand import expand
@@ -75,4 +75,4 @@ def _model_digest(folder: str) -> str:
         raise UserError(f"{folder} is not a model's folder: it has no config.json")
     if not read_json(config).keys() & {"model_type", "architecture"}:
         raise UserError(f"{folder} is a model of neither transformers nor timm")
-    return value_digest(file_digests(Path(folder)))
+    return folder_digest(Path(folder))
